@@ -3,7 +3,9 @@
  *
  * Every buffer lies between guard bytes and starts as poison (0xff: NaN, or -1). If building a
  * trial fails, as without memory, later steps do nothing and the first one that returns a status
- * says so. */
+ * says so.
+ *
+ * TRIAL_GUARDS=0 leaves the guards out, so that a memory checker sees each buffer's true ends. */
 #ifndef GEOK_TOOLS_TRIAL_H
 #define GEOK_TOOLS_TRIAL_H
 
@@ -91,8 +93,10 @@ typedef geok_status (*trial_op)(const void *args, const geok_exec *exec);
  *     geok_rmsnorm_args *args = TRIAL_BIND(t, geok_rmsnorm, geok_rmsnorm_args,
  * GEOK_RMSNORM_ARGS_INIT); */
 void *trial_bind(trial *t, trial_op op, const void *args, size_t size);
+/* NOLINTBEGIN(bugprone-macro-parentheses): a type and a braced list cannot take them */
 #define TRIAL_BIND(t, op, type, init) \
     ((type *)trial_bind(t, (trial_op)(op), &(type)init, sizeof(type)))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Changes the op and keeps the args, as from a fused entry to its _fwd. */
 #define TRIAL_SWITCH(t, op) trial_bind(t, (trial_op)(op), NULL, 0)
