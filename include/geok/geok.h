@@ -11,6 +11,13 @@
 #include "runtime.h"
 #include "tensor.h"
 
+#include "kv_append.h"
+#include "paged_attention.h"
+#include "policy_loss.h"
+#include "reverse_kl.h"
 #include "rmsnorm.h"
+#include "smooth_l1_loss.h"
+#include "token_logprobs.h"
+#include "token_loss.h"
 
 #endif

@@ -1,0 +1,120 @@
+// RMSNorm's forward. T is the element type.
+//
+// With VECS > 0 each thread holds that many vectors of an aligned row in registers, and FUSED says
+// whether there is a residual. VECS = 0 takes any row, and reads it twice. Both add the same
+// squares in the same order, so a row's bits do not depend on which of them its address leads to.
+#include "norm/team.cuh"
+
+DEVICE floats<T> with_residual(const vec16 &x, const vec16 &residual) {
+    floats<T> sum = unpack<T>(x);
+    const floats<T> other = unpack<T>(residual);
+#pragma unroll
+    for (int i = 0; i < N; i++)
+        sum.at[i] += other.at[i];
+    return sum;
+}
+
+DEVICE float add_squares(float total, const floats<T> &values) {
+#pragma unroll
+    for (const float value : values.at)
+        total = fmaf(value, value, total);
+    return total;
+}
+
+DEVICE float finish_rstd(const rmsnorm_params &p, const team &me, float squares) {
+    __shared__ float slots[32];
+    const float rstd = rsqrtf(fmaf(team_sum(p.rows, squares, slots), p.rows.inverse_width, p.eps));
+    if (p.rstd.data && me.lane == 0 && me.number < p.rows.count)
+        *address_of<f32>(p.rstd, me.number) = rstd;
+    return rstd;
+}
+
+template <bool WHOLE>
+DEVICE void store_output(const norm_rows &rows, T *out, i64 column, const floats<T> &values,
+                         float rstd, const vec16 &weight) {
+    const floats<T> gain = gains<WHOLE>(rows, column, weight);
+    floats<T> result = normalised(rows, values, rstd);
+#pragma unroll
+    for (int i = 0; i < N; i++)
+        result.at[i] *= gain.at[i];
+    store_columns<WHOLE>(out, column, rows.width, result);
+}
+
+#if VECS > 0
+
+KERNEL void __launch_bounds__(1024) rmsnorm(PARAMS(rmsnorm_params) p) {
+    const team me = my_team(p.rows);
+    const int width = me.number < p.rows.count ? int(p.rows.width) : 0;
+    const auto column = [&](int v) { return (me.lane + v * p.rows.lanes) * N; };
+    const T *x = address_of<T>(p.x, me.number);
+    const T *residual = FUSED ? address_of<T>(p.residual, me.number) : nullptr;
+
+    vec16 xs[VECS] = {}, residuals[VECS] = {}, weights[VECS] = {};
+#pragma unroll
+    for (int v = 0; v < VECS; v++) {
+        if (column(v) < width)
+            xs[v] = load_vec_once(x + column(v));
+        if (FUSED && column(v) < width)
+            residuals[v] = load_vec_once(residual + column(v));
+    }
+    // A few short rows wait on memory once, not twice, if the weight is asked for now. Long rows
+    // have no registers to spare for it.
+    constexpr bool EARLY_WEIGHT = VECS <= 2;
+#pragma unroll
+    for (int v = 0; v < VECS; v++)
+        if (EARLY_WEIGHT && column(v) < width)
+            weights[v] = load_narrow_weight<true>(p.rows, column(v));
+    T *out = address_of<T>(p.out, me.number);
+    T *residual_out = FUSED ? address_of<T>(p.residual_out, me.number) : nullptr;
+
+    const auto values = [&](int v) {
+        return FUSED ? with_residual(xs[v], residuals[v]) : unpack<T>(xs[v]);
+    };
+    float squares = 0;
+#pragma unroll
+    for (int v = 0; v < VECS; v++) {
+        squares = add_squares(squares, values(v));
+        if (FUSED && column(v) < width)
+            store_vec(residual_out + column(v), pack(values(v)));
+    }
+    const float rstd = finish_rstd(p, me, squares);
+#pragma unroll
+    for (int v = 0; v < VECS; v++)
+        if (column(v) < width)
+            store_output<true>(p.rows, out, column(v), values(v), rstd,
+                               EARLY_WEIGHT ? weights[v]
+                                            : load_narrow_weight<true>(p.rows, column(v)));
+}
+
+#else
+
+KERNEL void __launch_bounds__(1024) rmsnorm(PARAMS(rmsnorm_params) p) {
+    const team me = my_team(p.rows);
+    const i64 width = me.number < p.rows.count ? p.rows.width : 0;
+    const T *x = address_of<T>(p.x, me.number);
+    const T *residual = address_of<T>(p.residual, me.number);
+    const auto values = [&](i64 column) {
+        const vec16 own = load_columns<false>(x, column, width);
+        return p.residual.data ? with_residual(own, load_columns<false>(residual, column, width))
+                               : unpack<T>(own);
+    };
+
+    float squares = 0;
+#pragma unroll 2
+    for (i64 column = me.lane * N; column < width; column += p.rows.lanes * N)
+        squares = add_squares(squares, values(column));
+    const float rstd = finish_rstd(p, me, squares);
+
+    T *out = address_of<T>(p.out, me.number);
+    T *residual_out = address_of<T>(p.residual_out, me.number);
+#pragma unroll 1
+    for (i64 column = me.lane * N; column < width; column += p.rows.lanes * N) {
+        const floats<T> sum = values(column);
+        if (p.residual.data)
+            store_columns<false>(residual_out, column, width, sum);
+        store_output<false>(p.rows, out, column, sum, rstd,
+                            load_narrow_weight<false>(p.rows, column));
+    }
+}
+
+#endif
