@@ -1,8 +1,9 @@
 // RMSNorm's forward. T is the element type.
 //
-// With VECS > 0 each thread holds that many vectors of an aligned row in registers, and FUSED says
-// whether there is a residual. VECS = 0 takes any row, and reads it twice. Both add the same
-// squares in the same order, so a row's bits do not depend on which of them its address leads to.
+// With VECS > 0 the rows are aligned and evenly spaced, each thread holds that many vectors in
+// registers, and FUSED says whether there is a residual. VECS = 0 takes any row, and reads it
+// twice. Both add the same squares in the same order, so a row's bits do not depend on which one it
+// meets.
 #include "norm/team.cuh"
 
 DEVICE floats<T> with_residual(const vec16 &x, const vec16 &residual) {
@@ -21,7 +22,7 @@ DEVICE float add_squares(float total, const floats<T> &values) {
     return total;
 }
 
-DEVICE float finish_rstd(const rmsnorm_params &p, const team &me, float squares) {
+template <class Params> DEVICE float finish_rstd(const Params &p, const team &me, float squares) {
     __shared__ float slots[32];
     const float rstd = rsqrtf(fmaf(team_sum(p.rows, squares, slots), p.rows.inverse_width, p.eps));
     if (p.rstd.data && me.lane == 0 && me.number < p.rows.count)
@@ -42,7 +43,7 @@ DEVICE void store_output(const norm_rows &rows, T *out, i64 column, const floats
 
 #if VECS > 0
 
-KERNEL void __launch_bounds__(1024) rmsnorm(PARAMS(rmsnorm_params) p) {
+KERNEL void __launch_bounds__(1024) rmsnorm(PARAMS(rmsnorm_flat_params) p) {
     const team me = my_team(p.rows);
     const int width = me.number < p.rows.count ? int(p.rows.width) : 0;
     const auto column = [&](int v) { return (me.lane + v * p.rows.lanes) * N; };

@@ -19,6 +19,10 @@ template <class T> DEVICE T *address_of(const strided_view &view, i64 index) {
     return static_cast<T *>(view.data) + offset_of(view, index);
 }
 
+template <class T> DEVICE T *address_of(const flat_view &view, i64 index) {
+    return static_cast<T *>(view.data) + index * view.stride;
+}
+
 // data[offset], for fp32, fp16 or bf16.
 DEVICE float load_float(const void *data, int dtype, i64 offset) {
     if (dtype == DTYPE_F32)

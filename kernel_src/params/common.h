@@ -34,6 +34,12 @@ typedef struct strided_view {
     } inner[VIEW_MAX_INNER]; /* innermost first */
 } strided_view;
 
+/* A view with no inner dimensions, for kernels in which every instruction and parameter counts. */
+typedef struct flat_view {
+    void *data;
+    long long stride;
+} flat_view;
+
 /* A number given by value, or one that the kernel reads from `pointer`. */
 typedef struct scalar_param {
     const void *pointer;

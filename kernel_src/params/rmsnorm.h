@@ -24,6 +24,12 @@ typedef struct rmsnorm_params {
     strided_view x, out, rstd, residual, residual_out;
 } rmsnorm_params;
 
+typedef struct rmsnorm_flat_params {
+    norm_rows rows;
+    float eps;
+    flat_view x, out, rstd, residual, residual_out;
+} rmsnorm_flat_params;
+
 typedef struct rmsnorm_backward_params {
     norm_rows rows;
     /* Each team's share of the weight's gradient, as a row of partial_stride; or NULL. */

@@ -61,11 +61,23 @@ static geok_status run_on_host(const void *args) {
     return GEOK_OK;
 }
 
+static geok_status launch_rows(geok_call *call, const geok_rmsnorm_args *args, size_t kind,
+                               const norm_rows *rows, const void *params, size_t size) {
+    /* Rows of no width may be too many for a grid, but then only rstd has anything to receive. */
+    const int64_t count = rows->width > 0 || args->rstd ? rows->count : 0;
+    const geok_launch launch = {
+        .grid = {(uint32_t)geok_ceil_div(count, geok_norm_teams_per_block(rows))},
+        .block = {(uint32_t)geok_norm_block_size(rows)},
+    };
+    geok_variant *variant = &variants[geok_float_index(args->x->dtype) * KINDS + kind];
+    return geok_call_launch(call, variant, &launch, params, size);
+}
+
 static geok_status run_on_gpu(geok_call *call, const void *raw) {
     const geok_rmsnorm_args *args = raw;
     const int64_t vectors = geok_norm_vectors(args->x);
     const bool is_short = vectors <= 512;
-    const rmsnorm_params params = {
+    const rmsnorm_params any = {
         .rows = geok_norm_rows(args->x, args->weight, args->weight_offset, args->flags,
                                is_short ? 2 : 4, MOST_LANES),
         .eps = (float)args->eps,
@@ -75,20 +87,24 @@ static geok_status run_on_gpu(geok_call *call, const void *raw) {
         .residual = geok_row_view(args->residual),
         .residual_out = geok_row_view(args->residual_out),
     };
-    const strided_view *const views[] = {&params.x, &params.out, &params.residual,
-                                         &params.residual_out, NULL};
-    size_t kind = ANY_ROW;
-    if (vectors <= 4 * MOST_LANES && geok_norm_whole_vectors(&params.rows, views))
-        kind = (is_short ? SHORT_ROW : LONG_ROW) + (args->residual != NULL);
+    const strided_view *const views[] = {&any.x, &any.out, &any.residual, &any.residual_out, NULL};
+    const bool evenly_spaced = (any.x.inner_count | any.out.inner_count | any.rstd.inner_count |
+                                any.residual.inner_count | any.residual_out.inner_count) == 0;
+    if (vectors > (int64_t)4 * MOST_LANES || !evenly_spaced ||
+        !geok_norm_whole_vectors(&any.rows, views))
+        return launch_rows(call, args, ANY_ROW, &any.rows, &any, sizeof any);
 
-    /* Rows of no width may be too many for a grid, but then only rstd has anything to receive. */
-    const int64_t rows = vectors > 0 || args->rstd ? params.rows.count : 0;
-    const geok_launch launch = {
-        .grid = {(uint32_t)geok_ceil_div(rows, geok_norm_teams_per_block(&params.rows))},
-        .block = {(uint32_t)geok_norm_block_size(&params.rows)},
+    const rmsnorm_flat_params flat = {
+        .rows = any.rows,
+        .eps = any.eps,
+        .x = {any.x.data, any.x.stride},
+        .out = {any.out.data, any.out.stride},
+        .rstd = {any.rstd.data, any.rstd.stride},
+        .residual = {any.residual.data, any.residual.stride},
+        .residual_out = {any.residual_out.data, any.residual_out.stride},
     };
-    return geok_call_launch(call, &variants[geok_float_index(args->x->dtype) * KINDS + kind],
-                            &launch, &params, sizeof params);
+    const size_t kind = (is_short ? SHORT_ROW : LONG_ROW) + (args->residual != NULL);
+    return launch_rows(call, args, kind, &flat.rows, &flat, sizeof flat);
 }
 
 geok_status geok_rmsnorm(const geok_rmsnorm_args *args, const geok_exec *exec) {

@@ -119,9 +119,10 @@ START_TEST(matches_on_random_layouts_and_options) {
         TRIAL_BIND(t, geok_rmsnorm, geok_rmsnorm_args, GEOK_RMSNORM_ARGS_INIT);
     const int32_t dtype = floats[_i % 3];
     const int64_t width = widths[(size_t)_i / 3 % GEOK_COUNT(widths)];
-    const int64_t multiple = trial_pick(t, 0, 2) ? 8 : 1;
-    const trial_layout layout = LAYOUT(
-        dtype, trial_pick(t, 1, 2), trial_pick(t, 1, 1 + 300 / width), trial_pick(t, 1, 3), width);
+    const int64_t multiple = trial_pick(t, 0, 4) ? 8 : 1;
+    const int64_t nested = _i / 3 / (int)GEOK_COUNT(widths); /* else rows are evenly spaced */
+    const trial_layout layout =
+        LAYOUT(dtype, 1 + nested, trial_pick(t, 2, 3 + 600 / width), 1 + 2 * nested, width);
     const trial_layout x = trial_scatter(t, layout, 1, multiple);
     const bool in_place = trial_pick(t, 0, 3) == 0;
     args->x = trial_tensor(t, "x", in_place ? TRIAL_IN_OUT : TRIAL_IN, x);
