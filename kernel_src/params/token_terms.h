@@ -6,17 +6,16 @@
 
 /* A (batch, tokens) tensor. One with a value for each sequence has a column stride of 0. */
 typedef struct matrix_view {
-    void *data; /* NULL: absent */
+    void *data;
     long long row_stride, column_stride;
-    int dtype;
+    int dtype; /* 0: the tensor is absent */
 } matrix_view;
 
 typedef struct token_inputs {
     matrix_view old, ref, advantages, weights; /* ref is absent if beta is 0 */
     float beta;
-    float low, high; /* the edges of the clip */
-    /* Their logarithms, rounded inwards: an fp32 log-ratio is beyond one of them exactly when the
-     * true ratio is beyond the edge. */
+    /* The logarithms of the clip's edges, rounded inwards: an fp32 log-ratio is beyond one of them
+     * exactly when the true ratio is beyond the edge. */
     float log_low, log_high;
 } token_inputs;
 

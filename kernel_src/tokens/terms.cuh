@@ -14,8 +14,12 @@ struct token_terms {
     float loss;
     float slope; // d loss / d logprob
     float kl;
-    bool clipped_low, clipped_high;
+    float excess; // what the clip took from the log-ratio; 0 or NaN if nothing
 };
+
+DEVICE bool is_present(const matrix_view &view) {
+    return view.dtype != 0;
+}
 
 // x = expm1(d) - d, and y = expm1(d). Near 0, where the difference would cancel, x is the series
 // d^2/2! + ... + d^7/7!. Both are within a few parts in a million.
@@ -30,31 +34,44 @@ DEVICE float2 kl_and_expm1(float d) {
     return fabsf(d) < 0.5f ? make_float2(series, series + d) : make_float2(direct - d, direct);
 }
 
-// The clip is a choice and not a minimum, so a ratio that overflows is harmless wherever it is
-// clipped or multiplied by 0. Any NaN among the inputs reaches both the loss and the slope.
-DEVICE token_terms terms_of(const token_inputs &in, const token &t) {
-    const float log_ratio = in.old.data ? t.logprob - t.old : isnan(t.logprob) ? t.logprob : 0.0f;
+// Without an old log-probability the ratio is 1, but a NaN still counts.
+DEVICE float log_ratio_of(const token &t, bool has_old) {
+    return has_old ? t.logprob - t.old : min_or_nan(max_or_nan(t.logprob, 0.0f), 0.0f);
+}
+
+// All but the KL term. The advantage's sign tells which edge the minimum can pick. Clipping the
+// logarithm makes a ratio that would overflow harmless, as it is where the gain is 0. A NaN reaches
+// both the loss and the slope.
+DEVICE token_terms policy_terms(const token_inputs &in, const token &t, float log_ratio) {
     const float gain = -t.advantage * t.weight;
-    token_terms out;
-    out.clipped_low = log_ratio < in.log_low && t.advantage < 0.0f;
-    out.clipped_high = log_ratio > in.log_high && t.advantage > 0.0f;
-    const float ratio =
-        fast_exp2((gain == 0.0f ? min_or_nan(log_ratio, 0.0f) : log_ratio) * LOG2_E);
-    out.loss = gain * (out.clipped_low ? in.low : out.clipped_high ? in.high : ratio);
-    out.slope = (out.clipped_low || out.clipped_high) && !isnan(gain) ? 0.0f : out.loss;
-    out.kl = 0.0f;
-    if (in.ref.data) {
-        const float2 kl = kl_and_expm1(t.ref - t.logprob);
-        out.kl = kl.x;
-        out.loss = fmaf(in.beta, kl.x, out.loss);
-        out.slope = fmaf(-in.beta, kl.y, out.slope);
-    }
-    return out;
+    const float clipped =
+        t.advantage < 0.0f ? max_or_nan(log_ratio, in.log_low) : min_or_nan(log_ratio, in.log_high);
+    const float excess = log_ratio - clipped;
+    const float ratio = fast_exp2((gain == 0.0f ? min_or_nan(clipped, 0.0f) : clipped) * LOG2_E);
+    return {gain * ratio, gain * (fabsf(excess) > 0.0f ? 0.0f : ratio), 0.0f, excess};
+}
+
+DEVICE void add_kl_term(const token_inputs &in, const token &t, token_terms &terms) {
+    const float2 kl = kl_and_expm1(t.ref - t.logprob);
+    terms.kl = kl.x;
+    terms.loss = fmaf(in.beta, kl.x, terms.loss);
+    terms.slope = fmaf(-in.beta, kl.y, terms.slope);
+}
+
+DEVICE token_terms terms_of(const token_inputs &in, const token &t) {
+    token_terms terms = policy_terms(in, t, log_ratio_of(t, is_present(in.old)));
+    if (is_present(in.ref))
+        add_kl_term(in, t, terms);
+    return terms;
+}
+
+DEVICE i64 offset_of(const matrix_view &view, i64 row, i64 column) {
+    return row * view.row_stride + column * view.column_stride;
 }
 
 DEVICE float load_element(const matrix_view &view, i64 row, i64 column, float absent) {
-    const i64 offset = row * view.row_stride + column * view.column_stride;
-    return view.data ? load_float(view.data, view.dtype, offset) : absent;
+    return is_present(view) ? load_float(view.data, view.dtype, offset_of(view, row, column))
+                            : absent;
 }
 
 // A token whose log-probability the caller is yet to fill in.

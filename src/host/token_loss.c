@@ -46,7 +46,7 @@ static token_terms terms_at(const geok_token_loss_args *args, int64_t b, int64_t
     token_terms terms = {.loss = gain * (low    ? 1 - args->epsilon
                                          : high ? 1 + epsilon_high
                                                 : ratio)};
-    terms.slope = (low || high) && !isnan(gain) ? 0 : terms.loss;
+    terms.slope = gain * (low || high ? 0 : ratio);
     terms.metrics[GEOK_METRIC_CLIP_LOW] = low;
     terms.metrics[GEOK_METRIC_CLIP_HIGH] = high;
     terms.metrics[GEOK_METRIC_CLIP] = low || high;

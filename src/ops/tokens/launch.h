@@ -6,15 +6,14 @@
 #include "ops/common/call.h"
 #include "ops/common/catalogue.h"
 
-extern geok_variant geok_token_loss_variants[5];
+extern geok_variant geok_token_loss_variants[15];
 
 /* The scratch memory that a loss of this shape, (batch, tokens), needs: 0 for a small one. */
 size_t geok_token_loss_workspace(const geok_call *call, const int64_t shape[2],
                                  geok_token_mean mean);
 
 /* Loads the kernels that geok_token_loss_launch() would launch. */
-geok_status geok_token_loss_load(geok_call *call, const geok_token_loss_args *args,
-                                 geok_token_mean mean);
+geok_status geok_token_loss_load(geok_call *call, const geok_token_loss_args *args);
 
 /* Takes checked arguments, whose grad may be NULL, and a workspace aligned to 16 bytes. `early` is
  * geok_launch's, for the first kernel. */

@@ -75,8 +75,6 @@ token_inputs geok_token_inputs(const geok_token_loss_args *args) {
         .advantages = geok_matrix_view(args->advantages),
         .weights = geok_matrix_view(args->weights),
         .beta = (float)args->beta,
-        .low = (float)(1 - args->epsilon),
-        .high = (float)(1 + epsilon_high),
         .log_low = args->epsilon < 1 ? rounded_towards_zero(log1p(-args->epsilon)) : -INFINITY,
         .log_high = rounded_towards_zero(log1p(epsilon_high)),
     };
