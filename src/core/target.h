@@ -23,6 +23,8 @@ typedef struct geok_targets {
 /* The target that a GPU of this capability asks for. */
 geok_target geok_target_of(int capability);
 
+bool geok_targets_has(const geok_targets *targets, int capability);
+
 /* Appends that target unless it is there. False if the list is full. */
 bool geok_targets_add(geok_targets *targets, int capability);
 
