@@ -58,10 +58,16 @@ typedef struct geok_token_logprobs_backward_args {
     const geok_tensor *grad_entropy;
     const geok_tensor *grad_logits; /* output: like logits; may be logits */
     double temperature;
+    /* Optional, a whole value from 0 to 2^30: logits and grad_logits then hold just V columns of
+     * the forward's rows, from this one on, and an id beyond them is no error. */
+    geok_scalar first_column;
 } geok_token_logprobs_backward_args;
 
-#define GEOK_TOKEN_LOGPROBS_BACKWARD_ARGS_INIT \
-    { sizeof(geok_token_logprobs_backward_args), NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1.0 }
+#define GEOK_TOKEN_LOGPROBS_BACKWARD_ARGS_INIT                                                    \
+    {                                                                                             \
+        sizeof(geok_token_logprobs_backward_args), NULL, NULL, NULL, NULL, NULL, NULL, NULL, 1.0, \
+            GEOK_SCALAR_NONE                                                                      \
+    }
 
 /* One read and one write. Needs no workspace. */
 GEOK_API geok_status geok_token_logprobs_backward(const geok_token_logprobs_backward_args *args,
