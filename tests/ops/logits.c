@@ -102,3 +102,11 @@ void assert_is_gradient(trial *t, const geok_tensor *logits, const geok_tensor *
     }
     ck_assert_double_gt(largest, 0.02);
 }
+
+void assert_same_bits_and_free(trial *a, trial *b, void (*change)(trial *t, void *args)) {
+    assert_ok(trial_verify_repeats(a, 100));
+    assert_ok(trial_verify_streams(a, b));
+    assert_ok(trial_verify_graph(a, change));
+    trial_free(a);
+    trial_free(b);
+}

@@ -38,6 +38,9 @@ void assert_refuses_id(trial *t, const char *message);
 void assert_is_gradient(trial *t, const geok_tensor *logits, const geok_tensor *grad,
                         double (*loss)(trial *t, const void *args), const void *args);
 
+/* `a` gives the same bits 100 times, beside `b` on two streams, and in a graph on new data. */
+void assert_same_bits_and_free(trial *a, trial *b, void (*change)(trial *t, void *args));
+
 /* For a test with `t`, its bound `args` and their copy `good`. */
 #define REFUSES(field, value, status, message)   \
     args->field = (value);                       \

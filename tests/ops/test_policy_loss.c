@@ -231,11 +231,7 @@ START_TEST(gives_the_same_bits_however_it_is_launched) {
     fill_random(b, build(b, GEOK_F32, 3, 300, 29));
     if (_i == 1)
         TRIAL_SWITCH(a, geok_policy_loss_fwd);
-    assert_ok(trial_verify_repeats(a, 100));
-    assert_ok(trial_verify_streams(a, b));
-    assert_ok(trial_verify_graph(a, fill_random));
-    trial_free(a);
-    trial_free(b);
+    assert_same_bits_and_free(a, b, fill_random);
 }
 END_TEST
 

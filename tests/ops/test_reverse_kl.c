@@ -249,11 +249,7 @@ START_TEST(gives_the_same_bits_however_it_is_launched) {
     build_masked(b, GEOK_F32, 300, 129);
     if (_i == 1)
         TRIAL_SWITCH(a, geok_reverse_kl_fwd);
-    assert_ok(trial_verify_repeats(a, 100));
-    assert_ok(trial_verify_streams(a, b));
-    assert_ok(trial_verify_graph(a, fill_random));
-    trial_free(a);
-    trial_free(b);
+    assert_same_bits_and_free(a, b, fill_random);
 }
 END_TEST
 

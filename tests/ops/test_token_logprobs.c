@@ -172,11 +172,7 @@ START_TEST(gives_the_same_bits_however_it_is_launched) {
     trial *b = trial_new(test_device(), 2);
     fill_random(a, build(a, LAYOUT(GEOK_BF16, 5, 151936)));
     fill_random(b, build(b, LAYOUT(GEOK_F32, 300, 129)));
-    assert_ok(trial_verify_repeats(a, 100));
-    assert_ok(trial_verify_streams(a, b));
-    assert_ok(trial_verify_graph(a, fill_random));
-    trial_free(a);
-    trial_free(b);
+    assert_same_bits_and_free(a, b, fill_random);
 }
 END_TEST
 
