@@ -21,7 +21,8 @@ typedef enum geok_compiler_mode {
     GEOK_COMPILER_NONE
 } geok_compiler_mode;
 
-/* GEOK_COMPILER, GEOK_NVRTC and GEOK_NVCC. With a pin that the mode allows, there is no search. */
+/* GEOK_COMPILER, GEOK_NVRTC and GEOK_NVCC. The first pin that the mode allows is the only
+ * candidate. */
 typedef struct geok_compiler_settings {
     geok_compiler_mode mode;
     const char *nvrtc; /* NULL: no pin */

@@ -54,7 +54,7 @@ static geok_status read_targets(geok_compiler *compiler) {
     return GEOK_OK;
 }
 
-geok_status geok_nvrtc_probe(geok_compiler *compiler) {
+static geok_status load(geok_compiler *compiler) {
     void *library = dlopen(compiler->path, RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return GEOK_FAIL(GEOK_ERR_NO_COMPILER, "it does not load: %s", dlerror());
@@ -66,7 +66,14 @@ geok_status geok_nvrtc_probe(geok_compiler *compiler) {
         compiler->id.major == 0)
         return GEOK_FAIL(GEOK_ERR_NO_COMPILER, "it tells no version, like a toolkit's stub");
     GEOK_TRY(read_targets(compiler));
-    GEOK_TRY(load_builtins(compiler));
+    return load_builtins(compiler);
+}
+
+geok_status geok_nvrtc_probe(geok_compiler *compiler) {
+    geok_shield_enter();
+    const geok_status status = load(compiler);
+    geok_shield_leave();
+    GEOK_TRY(status);
     geok_toolkit_find_headers(compiler);
     return GEOK_OK;
 }

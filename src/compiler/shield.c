@@ -9,7 +9,7 @@
 #include "compiler/compiler.h"
 #include "core/error.h"
 
-static const int disturbed[] = {SIGINT, SIGTERM};
+static const int disturbed[] = {SIGINT, SIGTERM, SIGXFSZ};
 
 /* Handlers and fork belong to the process, so this does too. It uses pthreads directly, for their
  * static initialisers. */
@@ -55,7 +55,7 @@ static bool replaced_by_host(const struct sigaction *now, const struct sigaction
 
 /* Only the first compile to start sees the host's handlers, and only the last to end is sure that
  * NVRTC is done with them. */
-static void enter(void) {
+void geok_shield_enter(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
     pthread_mutex_lock(&shield.mutex);
@@ -67,7 +67,7 @@ static void enter(void) {
     pthread_mutex_unlock(&shield.mutex);
 }
 
-static void leave(void) {
+void geok_shield_leave(void) {
     pthread_mutex_lock(&shield.mutex);
     shield.running--;
     for (size_t i = 0; shield.running == 0 && i < GEOK_COUNT(disturbed); i++) {
@@ -92,10 +92,10 @@ static bool stack_is_large(void) {
 void geok_shielded(void (*work)(void *), void *argument) {
     const uv_thread_options_t options = {UV_THREAD_HAS_STACK_SIZE, GEOK_COMPILE_STACK_BYTES};
     uv_thread_t thread;
-    enter();
+    geok_shield_enter();
     if (!stack_is_large() && uv_thread_create_ex(&thread, &options, work, argument) == 0)
         uv_thread_join(&thread);
     else
         work(argument);
-    leave();
+    geok_shield_leave();
 }

@@ -3,8 +3,11 @@
 #ifndef GEOK_COMPILER_SHIELD_H
 #define GEOK_COMPILER_SHIELD_H
 
-/* Runs `work` on a large stack, or on this thread's if no thread can be started. Meanwhile fork()
- * waits, and afterwards the host's signal handlers are as they were. */
+/* Between these two fork() waits, and afterwards the host's signal handlers are as they were. */
+void geok_shield_enter(void);
+void geok_shield_leave(void);
+
+/* Runs `work` between them on a large stack, or on this thread's if no thread can be started. */
 void geok_shielded(void (*work)(void *), void *argument);
 
 #endif
