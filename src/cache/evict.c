@@ -85,13 +85,14 @@ static geok_status evict(const geok_cache *cache, const geok_cache_file *keep, u
     geok_cache_files files;
     geok_status status = geok_cache_list(cache->dir, &files);
     geok_cache_usage left = {files.count, files.bytes};
-    const size_t candidates = files.bytes > cache->max_size ? files.count : 0;
+    const bool all = cache->max_size == 0; /* even files of no bytes */
+    const size_t candidates = all || files.bytes > cache->max_size ? files.count : 0;
     if (candidates > 0)
         qsort(files.items, files.count, sizeof *files.items, by_last_use);
     const int64_t fresh_ns = (time(NULL) - FRESH_SECONDS) * (int64_t)1000000000;
     for (size_t i = 0; i < candidates; i++) {
         const geok_cache_file *file = &files.items[i];
-        if (left.bytes <= cache->max_size - (file->used_ns < fresh_ns ? slack : 0))
+        if (!all && left.bytes <= cache->max_size - (file->used_ns < fresh_ns ? slack : 0))
             break;
         if (keep && same_entry(file, keep))
             continue;
