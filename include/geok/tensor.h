@@ -48,31 +48,44 @@ GEOK_API size_t geok_dtype_size(int32_t dtype);
 /* "fp32", "bf16", "int64" and so on, or "unknown". */
 GEOK_API const char *geok_dtype_name(int32_t dtype);
 
+/* Making a view reads nothing, so GCC need not warn of an output that is not yet initialised. */
+#if defined(__GNUC__) && __GNUC__ >= 11 && !defined(__CUDACC__)
+#define GEOK_VIEWS_ONLY __attribute__((access(none, 1)))
+#else
+#define GEOK_VIEWS_ONLY
+#endif
+
 /* A contiguous, row-major view. A bad rank or shape is reported by the op that is given it. */
+GEOK_VIEWS_ONLY
 GEOK_API geok_tensor geok_tensor_nd(const void *data, geok_dtype dtype, geok_device device,
                                     int64_t rank, const int64_t *shape);
 
+GEOK_VIEWS_ONLY
 static inline geok_tensor geok_tensor_0d(const void *data, geok_dtype dtype, geok_device device) {
     return geok_tensor_nd(data, dtype, device, 0, NULL);
 }
 
+GEOK_VIEWS_ONLY
 static inline geok_tensor geok_tensor_1d(const void *data, geok_dtype dtype, geok_device device,
                                          int64_t n0) {
     return geok_tensor_nd(data, dtype, device, 1, &n0);
 }
 
+GEOK_VIEWS_ONLY
 static inline geok_tensor geok_tensor_2d(const void *data, geok_dtype dtype, geok_device device,
                                          int64_t n0, int64_t n1) {
     const int64_t shape[] = {n0, n1};
     return geok_tensor_nd(data, dtype, device, 2, shape);
 }
 
+GEOK_VIEWS_ONLY
 static inline geok_tensor geok_tensor_3d(const void *data, geok_dtype dtype, geok_device device,
                                          int64_t n0, int64_t n1, int64_t n2) {
     const int64_t shape[] = {n0, n1, n2};
     return geok_tensor_nd(data, dtype, device, 3, shape);
 }
 
+GEOK_VIEWS_ONLY
 static inline geok_tensor geok_tensor_4d(const void *data, geok_dtype dtype, geok_device device,
                                          int64_t n0, int64_t n1, int64_t n2, int64_t n3) {
     const int64_t shape[] = {n0, n1, n2, n3};

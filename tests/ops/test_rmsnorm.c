@@ -235,7 +235,7 @@ START_TEST(refuses_bad_arguments) {
     REFUSES(weight, SPARE(GEOK_BF16, 16), GEOK_ERR_SHAPE,
             "weight has shape (16), but must have shape (32)");
     REFUSES(rstd, SPARE(GEOK_F32, 4, 1), GEOK_ERR_SHAPE, "one value for each row of x");
-    REFUSES(residual, good.x, GEOK_ERR_ARGUMENT, "residual overlaps x");
+    REFUSES(residual, good.out, GEOK_ERR_ARGUMENT, "out overlaps residual");
     REFUSES(residual_out, SPARE(GEOK_BF16, 4, 32), GEOK_ERR_ARGUMENT, "residual is NULL");
     REFUSES(eps, -1, GEOK_ERR_ARGUMENT, "eps is -1");
     REFUSES(eps, NAN, GEOK_ERR_ARGUMENT, "eps is nan");
