@@ -6,6 +6,7 @@
 #include "core/args.h"
 #include "core/tensor.h"
 #include "jit/load.h"
+#include "ops/common/check.h"
 
 static geok_status create(const geok_kernel_args *given, geok_kernel **kernel) {
     if (!kernel)
@@ -41,11 +42,7 @@ static geok_status check_extent(const char *name, int axis, uint32_t value, uint
 static geok_status describe(const geok_launch_args *args, geok_launch *launch) {
     static const uint32_t most_grid[] = {INT32_MAX, 65535, 65535};
     static const uint32_t most_block[] = {1024, 1024, 64};
-    const uint64_t unknown = args->flags & ~(uint64_t)(GEOK_LAUNCH_COOPERATIVE | GEOK_LAUNCH_EARLY);
-    if (unknown)
-        return GEOK_FAIL(GEOK_ERR_UNSUPPORTED,
-                         "flags has the bits 0x%" PRIx64 ", which geok %s does not know", unknown,
-                         geok_version());
+    GEOK_TRY(geok_check_flags(args->flags, GEOK_LAUNCH_COOPERATIVE | GEOK_LAUNCH_EARLY));
     if (args->shared_bytes > INT32_MAX)
         return GEOK_FAIL(GEOK_ERR_UNSUPPORTED, "shared_bytes is %zu, more than any GPU has",
                          args->shared_bytes);

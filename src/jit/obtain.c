@@ -43,9 +43,25 @@ geok_cache_outcome geok_obtain_cached(const geok_setup *setup, const geok_kernel
     return gravest;
 }
 
-geok_status geok_obtain_refuse(geok_cache_outcome outcome, const char *why_no_compiler) {
+geok_status geok_obtain_refuse(geok_cache_outcome outcome, const char *miss,
+                               const char *why_no_compiler) {
     return GEOK_FAIL(outcome >= GEOK_CACHE_DAMAGED ? GEOK_ERR_CACHE : GEOK_ERR_NO_COMPILER,
-                     "%s; and it cannot be compiled: %s", geok_last_error(), why_no_compiler);
+                     "%s; and it cannot be compiled: %s", miss, why_no_compiler);
+}
+
+geok_status geok_obtain_compiler(geok_setup *setup, const geok_audience *audience,
+                                 geok_cache_outcome outcome, const geok_compiler **compiler,
+                                 geok_target *target) {
+    char *miss = strdup(geok_last_error());
+    if (!miss)
+        return GEOK_OUT_OF_MEMORY();
+    geok_status status = geok_setup_choose(setup, geok_audience_need(audience), compiler, target);
+    if (status == GEOK_ERR_NO_COMPILER)
+        status = geok_obtain_refuse(outcome, miss, geok_last_error());
+    else if (status == GEOK_OK)
+        geok_set_error("%s", miss);
+    free(miss);
+    return status;
 }
 
 /* However many kernels a broken cache fails, the user hears of it once. */
@@ -63,27 +79,6 @@ typedef struct first_use {
     const geok_compiler *compiler;
     geok_target target;
 } first_use;
-
-/* After a miss, whose message the thread still has. */
-static geok_status choose_compiler(first_use *use, geok_cache_outcome outcome) {
-    char *miss = strdup(geok_last_error());
-    if (!miss)
-        return GEOK_OUT_OF_MEMORY();
-    geok_status status = geok_setup_choose(use->setup, geok_audience_need(&use->audience),
-                                           &use->compiler, &use->target);
-    if (status == GEOK_ERR_NO_COMPILER) {
-        char *why = strdup(geok_last_error());
-        geok_set_error("%s", miss);
-        status = geok_obtain_refuse(outcome, why ? why : "no compiler is usable");
-        free(why);
-    } else if (status == GEOK_OK && outcome == GEOK_CACHE_DAMAGED) {
-        geok_log(GEOK_LOG_WARNING, "%s. It is being rebuilt", miss);
-    } else if (status == GEOK_OK && outcome > GEOK_CACHE_DAMAGED) {
-        warn_once(use->setup, miss, "Kernels are compiled instead");
-    }
-    free(miss);
-    return status;
-}
 
 static geok_status compile_and_store(const first_use *use, const geok_cache_key *key,
                                      geok_binary *binary) {
@@ -133,7 +128,12 @@ static geok_status find_or_build(first_use *use, geok_binary *binary) {
         *binary = hit.binary;
         return GEOK_OK;
     }
-    GEOK_TRY(choose_compiler(use, outcome));
+    GEOK_TRY(
+        geok_obtain_compiler(use->setup, &use->audience, outcome, &use->compiler, &use->target));
+    if (outcome == GEOK_CACHE_DAMAGED)
+        geok_log(GEOK_LOG_WARNING, "%s. It is being rebuilt", geok_last_error());
+    else if (outcome > GEOK_CACHE_DAMAGED)
+        warn_once(use->setup, geok_last_error(), "Kernels are compiled instead");
     return build(use, binary);
 }
 

@@ -23,9 +23,15 @@ geok_cache_outcome geok_obtain_cached(const geok_setup *setup, const geok_kernel
                                       const geok_audience *audience, bool peek,
                                       geok_cache_hit *hit);
 
-/* The status of such a miss where nothing can compile, and one message for both. Call it straight
- * after the lookup. */
-geok_status geok_obtain_refuse(geok_cache_outcome outcome, const char *why_no_compiler);
+/* The status of such a miss where nothing can compile, and one message for both. */
+geok_status geok_obtain_refuse(geok_cache_outcome outcome, const char *miss,
+                               const char *why_no_compiler);
+
+/* Chooses a compiler straight after a miss, or refuses so. If it succeeds, the thread's message is
+ * still the miss's. `target` may be NULL. */
+geok_status geok_obtain_compiler(geok_setup *setup, const geok_audience *audience,
+                                 geok_cache_outcome outcome, const geok_compiler **compiler,
+                                 geok_target *target);
 
 /* For a first use. It logs a compile, and only warns of a cache that it cannot use. */
 geok_status geok_obtain(const geok_kernel *kernel, const geok_cuda_device *gpu,

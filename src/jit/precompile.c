@@ -135,7 +135,8 @@ static verdict look_up(const run *r, task *job) {
         geok_obtain_cached(r->plan->setup, job->kernel, &job->order->audience, false, &hit);
     if (outcome == GEOK_CACHE_HIT)
         return settle(job, &hit.binary, CACHED);
-    return fail(job, geok_obtain_refuse(outcome, job->order->why_no_compiler), false);
+    return fail(job, geok_obtain_refuse(outcome, geok_last_error(), job->order->why_no_compiler),
+                false);
 }
 
 /* Does the next task. False if there is none. */

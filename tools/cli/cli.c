@@ -160,10 +160,14 @@ int cli_fail(void) {
     return CLI_FAILED;
 }
 
+void cli_print_text(geok_text *text) {
+    char *string = geok_text_take(text);
+    output_lost |= !string || fputs(string, stdout) == EOF;
+    free(string);
+}
+
 void cli_print_json(geok_json *json) {
-    char *text = geok_text_take(&json->text);
-    output_lost |= !text || fputs(text, stdout) == EOF;
-    free(text);
+    cli_print_text(&json->text);
 }
 
 int cli_finish(int status) {

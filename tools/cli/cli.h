@@ -54,7 +54,8 @@ bool cli_only_has(const char *only, const char *op);
 /* Prints geok_last_error() on stderr, and returns CLI_FAILED. */
 int cli_fail(void);
 
-/* Prints a finished document and frees it. */
+/* These print a finished document and free it. */
+void cli_print_text(geok_text *text);
 void cli_print_json(geok_json *json);
 
 /* The value for main() to return: `status`, or CLI_FAILED if the output could not be written. */
