@@ -145,7 +145,7 @@ DEVICE void consume(const attention_params &p, int warp) {
     const int consumer = warp / 4, first_row = 16 * warp;
     ring_slot ring;
     left_operand q, weights;
-    accumulator output;
+    accumulator output = {};
     running_softmax state;
     int round = 0;
     const work_item *item = shared.items;
