@@ -19,9 +19,10 @@ template <class Unit> DEVICE void copy_token(const kv_append_params &p, i64 toke
             return reinterpret_cast<Unit *>(start + head * head_stride) + column;
         };
         const Unit k = *at(token_start(p.k, token), p.k.head_stride);
-        const Unit v = *at(token_start(p.v, token), p.v.head_stride);
+        const Unit v = p.v.data ? *at(token_start(p.v, token), p.v.head_stride) : k;
         *at(slot_start(p.k_cache, page, within), p.k_cache.head_stride) = k;
-        *at(slot_start(p.v_cache, page, within), p.v_cache.head_stride) = v;
+        if (p.v.data)
+            *at(slot_start(p.v_cache, page, within), p.v_cache.head_stride) = v;
     }
 }
 

@@ -20,7 +20,7 @@ GEOK_BEGIN_DECLS
 typedef struct geok_kv_append_args {
     size_t struct_size;
     const geok_tensor *k;       /* (tokens, kv_heads, dim) */
-    const geok_tensor *v;       /* like k */
+    const geok_tensor *v;       /* like k; optional, together with v_cache */
     const geok_tensor *slots;   /* (tokens), int32 or int64 */
     const geok_tensor *k_cache; /* (pages, page_size, kv_heads, dim), in k's dtype; updated */
     const geok_tensor *v_cache; /* like k_cache; updated */

@@ -41,7 +41,8 @@ geok_status geok_host_kv_append(const geok_kv_append_args *args) {
         if (slot < 0)
             continue;
         copy_token(args->k_cache, slot, args->k, token);
-        copy_token(args->v_cache, slot, args->v, token);
+        if (args->v)
+            copy_token(args->v_cache, slot, args->v, token);
     }
     return GEOK_OK;
 }

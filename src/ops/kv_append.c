@@ -19,12 +19,15 @@ const geok_op geok_op_kv_append = {"kv_append", {GEOK_VARIANT_TABLE(variants)}};
 
 static geok_status validate(geok_call *call, void *raw) {
     const geok_kv_append_args *args = raw;
+    if (!args->v != !args->v_cache)
+        return GEOK_FAIL(GEOK_ERR_ARGUMENT, "%s is NULL, but v and v_cache must be given together",
+                         args->v ? "v_cache" : "v");
     const geok_operand operands[] = {
         {"k", args->k, GEOK_FLOATS, GEOK_ROWS, NULL},
-        {"v", args->v, GEOK_FLOATS, GEOK_ROWS | GEOK_LIKE_FIRST, NULL},
+        {"v", args->v, GEOK_FLOATS, GEOK_ROWS | GEOK_LIKE_FIRST | GEOK_OPTIONAL, NULL},
         {"slots", args->slots, GEOK_INDICES, 0, NULL},
         {"k_cache", args->k_cache, GEOK_FLOATS, GEOK_ROWS | GEOK_WRITTEN, NULL},
-        {"v_cache", args->v_cache, GEOK_FLOATS, GEOK_ROWS | GEOK_WRITTEN, NULL},
+        {"v_cache", args->v_cache, GEOK_FLOATS, GEOK_ROWS | GEOK_WRITTEN | GEOK_OPTIONAL, NULL},
     };
     GEOK_TRY(geok_check_operands(call, operands, GEOK_COUNT(operands)));
     GEOK_TRY(geok_check_rank("k", args->k, 3, "(tokens, kv_heads, dim)"));

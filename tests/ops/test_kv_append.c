@@ -81,6 +81,21 @@ START_TEST(scatters_rows_and_skips_minus_one) {
 }
 END_TEST
 
+START_TEST(fills_a_single_cache) {
+    trial *t = trial_new(test_device(), 1);
+    geok_kv_append_args *args = build(t, small);
+    const geok_tensor *left_out = args->v_cache;
+    trial_fill_cycle(t, args->slots, TRIAL_VALUES(7, -1, 2));
+    args->v = NULL;
+    assert_fails(trial_run(t), GEOK_ERR_ARGUMENT, "v is NULL, but v and v_cache must be given");
+    args->v_cache = NULL;
+    assert_ok(trial_verify(t));
+    check_cache(t, args->k_cache, args->k, args->slots);
+    assert_ok(trial_expect(t, left_out, 0, TRIAL_VALUES(9)));
+    trial_free(t);
+}
+END_TEST
+
 static const double wild_slots[] = {8, -2, 0x1p32, -0x1p63};
 
 START_TEST(skips_or_refuses_a_slot_out_of_range) {
@@ -144,6 +159,7 @@ END_TEST
 
 TEST_SUITE(ops, kv_append) {
     ADD_LOOP(scatters_rows_and_skips_minus_one, ON_BOTH, 30);
+    ADD_TEST(fills_a_single_cache, ON_BOTH);
     ADD_LOOP(skips_or_refuses_a_slot_out_of_range, ON_BOTH, GEOK_COUNT(wild_slots));
     ADD_LOOP(takes_empty_input, ON_BOTH, 3);
     ADD_TEST(reaches_a_slot_past_2_to_the_31_elements, ON_GPU | SLOW);

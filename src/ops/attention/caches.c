@@ -23,12 +23,12 @@ geok_status geok_check_caches(const geok_tensor *k_cache, const geok_tensor *v_c
                               const char *rows_name, const geok_tensor *rows) {
     GEOK_TRY(check_cache("k_cache", k_cache, rows_name, rows));
     GEOK_TRY(geok_check_shape("v_cache", v_cache, 4, k_cache->shape, "like k_cache"));
-    return check_cache("v_cache", v_cache, rows_name, rows);
+    return v_cache ? check_cache("v_cache", v_cache, rows_name, rows) : GEOK_OK;
 }
 
 bool geok_rows_aligned(const geok_tensor *tensor) {
     const strided_view rows = geok_row_view(tensor);
-    return geok_tensor_numel(tensor) == 0 || geok_view_aligned(&rows, 16);
+    return !tensor || geok_tensor_numel(tensor) == 0 || geok_view_aligned(&rows, 16);
 }
 
 static long long stride_bytes(const geok_tensor *tensor, int dim) {
@@ -42,6 +42,8 @@ token_rows geok_token_rows(const geok_tensor *tensor) {
 }
 
 cache_rows geok_cache_rows(const geok_tensor *cache) {
+    if (!cache)
+        return (cache_rows){0};
     return (cache_rows){cache->data, stride_bytes(cache, 0), stride_bytes(cache, 1),
                         stride_bytes(cache, 2)};
 }
