@@ -1,5 +1,5 @@
 /* The part of the CUDA Driver API that geok uses, so that it builds without a toolkit.
- * tests/cuda/abi_check compares every line with the toolkit's cuda.h. */
+ * tests/cuda/test_abi.c compares every line with the toolkit's cuda.h. */
 #ifndef GEOK_CUDA_ABI_H
 #define GEOK_CUDA_ABI_H
 
