@@ -1,0 +1,46 @@
+from collections.abc import Callable
+from typing import Any
+
+VERSION: str
+RMSNORM_ROUND_BEFORE_WEIGHT: int
+REDUCTION_NONE: int
+REDUCTION_MEAN: int
+REDUCTION_SUM: int
+LOSS_BNPO: int
+LOSS_GRPO: int
+METRIC_KL: int
+METRIC_CLIP_LOW: int
+METRIC_CLIP_HIGH: int
+METRIC_CLIP: int
+METRIC_COUNT: int
+TOKEN_STATS: int
+IGNORE_TOKEN: int
+ATTENTION_NOT_CAUSAL: int
+ATTENTION_NATURAL_LSE: int
+
+def is_available() -> bool: ...
+def is_compiled() -> bool: ...
+def configure(name: str, value: bytes | None, /) -> None: ...
+def preload(gpu: int, ops: str | None, /) -> None: ...
+def diagnostics(ops: str | None, json: bool, /) -> tuple[bool, str]: ...
+def precompile(
+    targets: str | None,
+    ops: str | None,
+    jobs: int,
+    cuda_major: int,
+    progress: Callable[[int, int, str, str], object] | None,
+    /,
+) -> dict[str, int]: ...
+def bind_torch(
+    tensor_type: type,
+    parameter_type: type,
+    exchange_api: object,
+    to_dlpack: Callable[[Any], object],
+    current_stream: Callable[[int], int],
+    allocate: Callable[[Any, int], object],
+    /,
+) -> bool: ...
+def classify(signature: bytes, arguments: tuple[object, ...], /) -> int: ...
+
+# Each op takes the fields of its C args struct as keyword arguments.
+def __getattr__(op: str) -> Callable[..., None]: ...

@@ -1,0 +1,81 @@
+"""What the losses with three entries share.
+
+A loss is one function `(run, *tensors, *options, with_metrics, grad_scale, scale, with_grad)` that
+returns `(loss, grad or None, *metrics)`. The gradient's scale is the tensor or else the number.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from .._autograd import Gradient, Refusal
+from .._dispatch import Op, Outputs, define
+
+Number = float | Tensor | None
+Metrics = dict[str, Tensor]
+
+
+def split(value: Number) -> tuple[Tensor | None, float | None]:
+    """A number or a tensor as two arguments, since a torch schema has no type for both."""
+    return (value, None) if value is not None and isinstance(value, Tensor) else (None, value)
+
+
+def either(tensor: Tensor | None, number: float | None) -> Number:
+    return number if tensor is None else tensor
+
+
+@dataclass(frozen=True)
+class Loss:
+    """The three entries. `arguments` are the loss's own tensors, then its own options."""
+
+    plain: Op
+    differentiable: Op
+    name_metrics: Callable[..., Metrics]
+
+    def fused(
+        self, arguments: tuple[Any, ...], metrics: bool, grad_scale: Number, inplace: bool = False
+    ) -> Any:
+        outputs = self.plain(*arguments, metrics, *split(grad_scale), True, inplace=inplace)
+        loss, grad = outputs[:2]
+        # The gradient is a constant, as in the surrogate loss (grad * logprobs).sum().
+        grad = grad.detach() if grad.requires_grad else grad
+        return (loss, grad, self._metrics(outputs)) if metrics else (loss, grad)
+
+    def fwd(self, arguments: tuple[Any, ...], metrics: bool) -> Any:
+        outputs = self.plain(*arguments, metrics, None, None, False)
+        return (outputs[0], self._metrics(outputs)) if metrics else outputs[0]
+
+    def autograd(self, arguments: tuple[Any, ...], metrics: bool, inplace: bool = False) -> Any:
+        outputs = self.differentiable(*arguments, metrics, None, None, False, inplace=inplace)
+        return (outputs[0], self._metrics(outputs)) if metrics else outputs[0]
+
+    def _metrics(self, outputs: Outputs) -> Metrics:
+        return self.name_metrics(*[value.detach() for value in outputs[2:]])
+
+
+def define_loss(
+    name: str, tensors: str, options: str, metrics: int, name_metrics: Callable[..., Metrics]
+) -> Callable[[Op], Loss]:
+    """Defines torch.ops.geok.<name>, and <name>_autograd, whose backward is the fused entry."""
+    count = len(tensors.split(","))
+    signature = (
+        f"({tensors}, {options}, bool with_metrics, Tensor? grad_scale, float? scale, "
+        f"bool with_grad) -> (Tensor, Tensor?{', Tensor?' * metrics})"
+    )
+    refusal = Refusal(
+        f"geok's {name} has no backward here: use its _autograd entry, and differentiate only once"
+    )
+
+    def decorate(function: Op) -> Loss:
+        plain = define(name + signature, refusal)(function)
+
+        def backward(ctx: Any, upstream: Tensor) -> Outputs:
+            arguments = (*ctx.saved_tensors, *ctx.options[:-4])
+            return (plain(*arguments, False, upstream, None, True, inplace=ctx.inplace)[1],)
+
+        gradient = Gradient(1, 1, lambda inputs, outputs: inputs[:count], backward)
+        return Loss(plain, define(f"{name}_autograd{signature}", gradient)(function), name_metrics)
+
+    return decorate

@@ -1,0 +1,78 @@
+"""Settings, precompiling and diagnostics. None of it needs torch."""
+
+import json
+import os
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from . import _C
+
+Names = str | float | Iterable[str | float] | None
+
+
+def _listed(names: Names) -> str | None:
+    """A list as the C library reads it, from "sm_90a", 90, "8.0;9.0" or [8.0, "sm_90a"]."""
+    if names is None:
+        return None
+    if isinstance(names, str | int | float):
+        return str(names)
+    return ",".join(map(str, names))
+
+
+def is_available() -> bool:
+    """Whether a supported GPU is visible, with a compiler or a complete cache. Never compiles."""
+    return _C.is_available()
+
+
+def is_compiled() -> bool:
+    """Whether every kernel is cached, for GEOK_ARCH or else the visible GPUs. Never compiles."""
+    return _C.is_compiled()
+
+
+def diagnostics(ops: Names = None) -> dict[str, Any]:
+    """What `geok_diagnostics --json` reports. `ops` judges the cache for those ops alone."""
+    report: dict[str, Any] = json.loads(_C.diagnostics(_listed(ops), True)[1])
+    return report
+
+
+def precompile(
+    targets: Names = None,
+    *,
+    ops: Names = None,
+    jobs: int = 0,
+    cuda_major: int = 0,
+    progress: Callable[[int, int, str, str], object] | None = None,
+) -> dict[str, int]:
+    """Fills the cache, so that no later call compiles. Other Python threads run meanwhile.
+
+    Args:
+        targets: Such as "sm_90a", [8.0, 9.0] or "all", for which no GPU is needed. By default
+            GEOK_ARCH, or else the visible GPUs.
+        ops: Such as "rmsnorm,reverse_kl". By default, all.
+        jobs: Threads to compile on. By default, one for each processor.
+        cuda_major: Use a compiler whose cubins load on drivers of this CUDA version.
+        progress: Called as progress(done, total, kernel, target). An exception stops the rest.
+
+    Returns:
+        The counts `total`, `compiled`, `cached` and `failed`, and `min_driver`.
+    """
+    return _C.precompile(_listed(targets), _listed(ops), jobs, cuda_major, progress)
+
+
+def preload(device: Any = 0, *, ops: Names = None) -> None:
+    """Loads kernels onto a GPU (1, "cuda:1" or a torch.device), so that no call reads the disk."""
+    index = "0" if str(device) == "cuda" else str(device).removeprefix("cuda:")
+    if not index.isdecimal():
+        raise ValueError(f"preload: device is {device!r}, but must be a GPU such as 0 or 'cuda:0'")
+    _C.preload(int(index), _listed(ops))
+
+
+def configure(**settings: str | float | os.PathLike[str] | None) -> None:
+    """Sets what GEOK_* variables would, and wins over them: configure(cache_dir=path, check=True).
+
+    None hands a setting back to the environment.
+    """
+    for name, value in settings.items():
+        if isinstance(value, int | float):
+            value = str(int(value) if isinstance(value, bool) else value)
+        _C.configure(name, None if value is None else os.fsencode(value))
