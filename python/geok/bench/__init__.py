@@ -1,0 +1,1 @@
+"""`python -m geok.bench`: each op beside PyTorch and whichever peers are installed."""
