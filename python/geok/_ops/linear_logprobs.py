@@ -19,21 +19,25 @@ from .tensors import like, per_row
 
 _FLOATS = (torch.float32, torch.float16, torch.bfloat16)
 _GEMM_TILE = 128
+_ALIGNMENT = 8  # cuBLAS's fast kernels need rows of a multiple of 16 bytes, which V = 50257 is not
 _HAS_OUT_DTYPE = torch.__version__ >= "2.8"
 
 
+def _aligned(columns: int) -> int:
+    return columns + -columns % _ALIGNMENT
+
+
 def _tiles(beside: Tensor, length: int, across: int, budget: int) -> Iterator[tuple[slice, Tensor]]:
-    """Cuts `length` into parts, and gives each a flat buffer of `across` elements per position."""
-    step = max(budget // (max(across, 1) * beside.element_size()), 1)
-    step -= step % _GEMM_TILE if step > _GEMM_TILE else 0
-    buffer = beside.new_empty(min(step, length) * across)
+    """Cuts `length` into parts, and gives one flat buffer with `across` elements per position."""
+    step = max(budget // (max(across, 1) * beside.element_size()), _ALIGNMENT)
+    step -= step % (_GEMM_TILE if step > _GEMM_TILE else _ALIGNMENT)
+    buffer = beside.new_empty(min(step, _aligned(length)) * across)
     for start in range(0, length, step):
-        size = min(step, length - start)
-        yield slice(start, start + size), buffer[: size * across]
+        yield slice(start, start + step), buffer
 
 
 def _project(hidden: Tensor, weight: Tensor, bias: Tensor | None, buffer: Tensor) -> Tensor:
-    logits = buffer.view(len(hidden), len(weight))
+    logits = buffer.as_strided((len(hidden), len(weight)), (_aligned(len(weight)), 1))
     if bias is None:
         return torch.mm(hidden, weight.T, out=logits)
     return torch.addmm(bias.to(hidden.dtype), hidden, weight.T, out=logits)
@@ -134,7 +138,7 @@ def _linear_logprobs(run: Run, *arguments: Any) -> Outputs:
 
     x, weight = _matrix(hidden, dtype), weight.to(dtype)
     token_ids, mask = _flat(token_ids), _flat(mask)
-    for part, buffer in _tiles(x, len(x), len(weight), budget):
+    for part, buffer in _tiles(x, len(x), _aligned(len(weight)), budget):
         run.lib.token_logprobs(
             logits=_project(x[part], weight, bias, buffer),
             token_ids=_flat(token_ids, part),
@@ -198,8 +202,8 @@ def linear_logprobs(
         hidden: (..., width).
         weight: (V, width), as in torch.nn.Linear.
         token_ids, mask, temperature, return_entropy: As in token_logprobs.
-        chunk_bytes: The most memory to hold logits in. One row, or in the backward one column, is
-            held even if it is larger.
+        chunk_bytes: The most memory to hold logits in. Eight rows, or in the backward eight
+            columns, are held even if they take more.
     """
     if not isinstance(hidden, Tensor):
         raise TypeError(f"linear_logprobs: hidden must be a torch.Tensor, not {type(hidden)}")
