@@ -5,6 +5,7 @@ answers that one call, and leaves the batching before it and the loss after it t
 """
 
 import contextlib
+import functools
 import inspect
 import weakref
 from collections.abc import Callable, Iterator
@@ -25,6 +26,8 @@ except ImportError as error:
 
 __all__ = ["GRPOTrainer"]
 
+Forward = Callable[[Tensor], Tensor]
+
 _PLAIN_HEADS: weakref.WeakKeyDictionary[nn.Module, bool] = weakref.WeakKeyDictionary()
 
 
@@ -35,7 +38,7 @@ def _next_tokens(labels: Tensor, outputs: Tensor) -> Tensor:
 
 
 @contextlib.contextmanager
-def _forward_replaced(module: nn.Module, forward: Callable[[Tensor], Tensor]) -> Iterator[None]:
+def _forward_replaced(module: nn.Module, forward: Forward) -> Iterator[None]:
     before = vars(module).get("forward")
     vars(module)["forward"] = forward
     try:
@@ -63,30 +66,40 @@ def _returns_head_output(model: nn.Module, head: nn.Module, device: torch.device
         planted.append(ramp.to(logits.dtype).expand(logits.shape))
         return planted[-1].clone()
 
-    # Dropout must not move the random numbers that sampling goes on to use.
-    same_random_numbers = torch.random.fork_rng([device] if device.type == "cuda" else [])
-    with head.register_forward_hook(plant, prepend=True), torch.no_grad(), same_random_numbers:
+    with (
+        head.register_forward_hook(plant, prepend=True),
+        torch.no_grad(),
+        torch.compiler.set_stance("force_eager"),  # compiled code would not see the hook
+        torch.random.fork_rng([device] if device.type == "cuda" else []),  # for dropout
+    ):
         token = torch.zeros(1, 1, dtype=torch.long, device=device)
         logits = model(input_ids=token, attention_mask=token + 1, use_cache=False).logits
     return len(planted) == 1 and torch.equal(logits.float(), planted[0].float().to(logits.device))
 
 
-def _score_hidden(
-    head: nn.Linear, hidden: Tensor, labels: Tensor, temperature: float, fp32: bool
-) -> Tensor:
+def _in_fp32(forward: Forward) -> Forward:
+    """For cast_lm_head_to_fp32, which autocast would undo."""
+
+    def wide(hidden: Tensor) -> Tensor:
+        with torch.autocast(hidden.device.type, enabled=False):
+            return forward(hidden.float())
+
+    return wide
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]  # the count of tokens is on the GPU
+def _score_hidden(head: nn.Linear, labels: Tensor, temperature: float, hidden: Tensor) -> Tensor:
     """Each position's log-probability and entropy, stacked. Padding is never projected."""
     targets = _next_tokens(labels, hidden)
     counted = (targets != IGNORE_TOKEN).nonzero(as_tuple=True)
-    hidden = hidden[counted]
-    with torch.autocast(hidden.device.type, enabled=False) if fp32 else contextlib.nullcontext():
-        logprobs, entropy = linear_logprobs(
-            hidden.float() if fp32 else hidden,
-            head.weight,
-            targets[counted],
-            bias=head.bias,
-            temperature=temperature,
-            return_entropy=True,
-        )
+    logprobs, entropy = linear_logprobs(
+        hidden[counted],
+        head.weight,
+        targets[counted],
+        bias=head.bias,
+        temperature=temperature,
+        return_entropy=True,
+    )
     scores: Tensor = logprobs.new_zeros(*targets.shape, 2)
     return scores.index_put(counted, torch.stack((logprobs, entropy), dim=-1))
 
@@ -118,21 +131,22 @@ class GRPOTrainer(trl.GRPOTrainer):
         bare = self.accelerator.unwrap_model(model, keep_torch_compile=False)
         bare = bare.get_base_model() if hasattr(bare, "get_base_model") else bare
         head = bare.get_output_embeddings()
-        fp32 = self.args.cast_lm_head_to_fp32
         if "logits_to_keep" in inspect.signature(type(bare).forward).parameters:
             inputs["logits_to_keep"] = keep + 1
 
-        if self._is_plain(model, head, labels.device):
-            # Working inside the head's own call lets DDP, FSDP and ZeRO gather its weight and
-            # reduce its gradient as they always do. The scores come out in place of the logits.
-            def forward(hidden: Tensor) -> Tensor:
-                return _score_hidden(head, hidden, labels, self.temperature, fp32)
-
-            with _forward_replaced(head, forward):
-                outputs = model(**inputs, use_cache=False)
+        # Working inside the head's own call lets DDP, FSDP and ZeRO gather its weight and reduce
+        # its gradient as they always do. A plain head's scores come out in place of the logits.
+        plain = self._is_plain(model, head, labels.device)
+        forward = head.forward
+        if plain:
+            forward = functools.partial(_score_hidden, head, labels, self.temperature)
+        if self.args.cast_lm_head_to_fp32:
+            forward = _in_fp32(forward)
+        with _forward_replaced(head, forward):
+            outputs = model(**inputs, use_cache=False)
+        if plain:
             logprobs, entropy = outputs.logits.unbind(-1)
         else:
-            outputs = model(**inputs, use_cache=False)
             logprobs, entropy = token_logprobs(
                 outputs.logits,
                 _next_tokens(labels, outputs.logits),

@@ -130,6 +130,12 @@ def test_other_heads(kind, changes, op, device, tmp_path):
     assert_trainers_agree(save_model(tmp_path, kind, **changes), device, op, max_steps=2, beta=0.1)
 
 
+def test_a_capped_head_in_fp32(device, tmp_path):
+    model = save_model(tmp_path, "Gemma2", final_logit_softcapping=3.0, tie_word_embeddings=False)
+    settings = {"cast_lm_head_to_fp32": True, "bf16": True, "max_steps": 1}
+    assert_trainers_agree(model, device, "token_logprobs", **settings)
+
+
 def scores(trainer, model, **options):
     torch.manual_seed(1)
     ids = torch.randint(2, 64, (2, 7)).to(trainer.accelerator.device)
@@ -145,6 +151,22 @@ def test_scores_match_trls(options, device, tmp_path):
     model = save_model(tmp_path)
     ours, theirs = (new_trainer(k, model, device) for k in (geok.trl.GRPOTrainer, trl.GRPOTrainer))
     assert_close(scores(ours, ours.model, **options), scores(theirs, theirs.model, **options))
+
+
+@pytest.mark.parametrize(
+    ("kind", "op"), [("Qwen2", "linear_logprobs"), ("Gemma2", "token_logprobs")]
+)
+def test_a_compiled_model(kind, op, device, tmp_path):
+    model = save_model(tmp_path, kind, num_hidden_layers=1)
+    ours, theirs = (new_trainer(k, model, device) for k in (geok.trl.GRPOTrainer, trl.GRPOTrainer))
+    torch.compiler.reset()
+    compiled = torch.compile(ours.model, backend="eager")
+    for batch_size in (2, 1):
+        with only_through(op):
+            got = scores(ours, compiled, batch_size=batch_size)
+        assert_close(got, scores(theirs, theirs.model))
+    ids = torch.tensor([[2, 3]], device=device)
+    assert_close(compiled(ids).logits, theirs.model(ids).logits)
 
 
 @pytest.mark.parametrize("loss_type", ["bnpo", "grpo", "dapo", "dr_grpo"])
