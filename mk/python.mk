@@ -32,10 +32,12 @@ wheel:
 	rm -rf $(PYTHON_BUILD)/dist build/python/wheel/lib.*
 	$(PIP) wheel --no-deps --wheel-dir $(PYTHON_BUILD)/dist .
 
+# The wheel is not installed beside torch here, so PATH is what leads geok to torch's NVRTC.
 test-python: wheel
 	rm -rf '$(PYTHON_SITE)'
 	$(PIP) install --no-deps --target '$(PYTHON_SITE)' $(PYTHON_BUILD)/dist/*.whl
-	PYTHONPATH='$(PYTHON_SITE)' $(TEST_PYTHON) -m pytest $(ARGS)
+	PYTHONPATH='$(PYTHON_SITE)' PATH="$(abspath $(dir $(TEST_PYTHON))):$$PATH" \
+		$(TEST_PYTHON) -m pytest $(ARGS)
 
 EXTENSION_FLAGS = -Iinclude \
 	-isystem "$$($(TEST_PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')"

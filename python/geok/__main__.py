@@ -19,6 +19,8 @@ def main() -> int:
     except ValueError as error:
         parser.error(str(error))
     print(report.rstrip("\n"))
+    if not options.json and "geok_precompile" in report:
+        print("\nIn Python, geok.precompile(targets) does the work of geok_precompile.")
     return 0 if usable else 1
 
 

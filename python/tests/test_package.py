@@ -125,6 +125,15 @@ def test_the_trainer_benchmark(capsys):
     assert re.search(r"\| default \| 2 x 8 \| [\d.]+ \| [\d.]+ \|", capsys.readouterr().out)
 
 
+def test_the_code_in_the_docs_runs():
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
+    names = {}
+    for block in blocks:
+        exec(block, names)
+    assert names["student"].grad.any()
+    assert names["model"].model.norm.forward.__func__ is geok.layers.RMSNorm.forward
+
+
 def test_the_distillation_example_learns():
     losses = re.findall(r"KL (\S+)", python(ROOT / "examples/distill.py").stdout)
     assert float(losses[-1]) < float(losses[0]) / 20

@@ -90,6 +90,13 @@ def test_python_m_geok_reports_what_diagnostics_returns():
     assert "softmax" in wrong.stderr
 
 
+def test_it_compiles_with_the_nvrtc_that_torch_brings():
+    code = "import geok, json; print(json.dumps(geok.diagnostics()['compiler']))"
+    hidden = dict.fromkeys(["CUDA_HOME", "CUDA_PATH", "GEOK_NVRTC", "GEOK_COMPILER"], "")
+    compiler = json.loads(python("-c", code, **hidden).stdout)
+    assert re.search(r"-packages/nvidia/\w+/lib/libnvrtc", compiler["path"])
+
+
 def test_configure_takes_a_path_that_is_not_utf8(tmp_path):
     folder = f"pathlib.Path({str(tmp_path)!r}, 'caf\\udce9')"
     code = f"import pathlib\ngeok.configure(cache_dir={folder})\ngeok.precompile(ops='kv_append')"

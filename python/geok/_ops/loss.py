@@ -65,7 +65,8 @@ def define_loss(
         f"bool with_grad) -> (Tensor, Tensor?{', Tensor?' * metrics})"
     )
     refusal = Refusal(
-        f"geok's {name} has no backward here: use its _autograd entry, and differentiate only once"
+        f"geok's {name} has no backward here. Use its _autograd entry, and differentiate only "
+        "once; or, if you apply the returned gradient yourself, pass detached inputs."
     )
 
     def decorate(function: Op) -> Loss:
