@@ -25,11 +25,8 @@ typedef enum attempt {
 
 static attempt try_lock(int fd, const char *path) {
     const bool locked = flock(fd, LOCK_EX | LOCK_NB) == 0;
-    if (!locked && errno != EWOULDBLOCK && errno != EINTR) {
-        if (errno == ENOLCK || errno == ENOSYS || errno == ENOTSUP || errno == EINVAL)
-            unlink(path); /* nobody can hold it, so nobody else will remove it */
+    if (!locked && errno != EWOULDBLOCK && errno != EINTR)
         return BROKEN;
-    }
     struct stat held, named;
     if (fstat(fd, &held) != 0 || stat(path, &named) != 0)
         return errno == ENOENT || errno == ESTALE ? GONE : BROKEN;
@@ -43,10 +40,12 @@ static attempt try_lock(int fd, const char *path) {
 /* Leaves the file open only if it is TAKEN. */
 static attempt open_and_lock(const char *path, int *fd) {
     *fd = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0644);
-    if (*fd < 0)
+    if (*fd < 0 && errno == EACCES) /* another user's */
         return BROKEN;
-    const attempt result = try_lock(*fd, path);
-    if (result != TAKEN)
+    const attempt result = *fd < 0 ? BROKEN : try_lock(*fd, path);
+    if (result == BROKEN) /* where locks fail, no holder will remove it */
+        unlink(path);
+    if (result != TAKEN && *fd >= 0)
         close(*fd);
     return result;
 }

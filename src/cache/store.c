@@ -18,10 +18,10 @@ static bool worth_retrying(int attempt) {
 }
 
 static geok_status cannot_write(const geok_cache *cache) {
-    return GEOK_FAIL(
-        GEOK_ERR_CACHE,
-        "cannot write to the cache %s: %s; point GEOK_CACHE_DIR at a folder that can be written",
-        cache->dir, geok_errno_text());
+    return GEOK_FAIL(GEOK_ERR_CACHE,
+                     "cannot write to the cache %.1000s: %s; point GEOK_CACHE_DIR at a folder that "
+                     "can be written",
+                     cache->dir, geok_errno_text());
 }
 
 /* `path` is in the cache. */
