@@ -19,7 +19,8 @@ setup-packages:
 	@$(SETUP) install
 
 setup: $(BUILD)/obj/find_compiler | setup-packages share-nvrtc
-	@$(FIND_COMPILER) || { $(SETUP) install fetch && tools/fetch-nvrtc.sh 12.9 $(FETCHED_NVRTC) && \
+	@$(FIND_COMPILER) 2>/dev/null || { echo 'setup: no CUDA compiler that works was found' && \
+		$(SETUP) install fetch && tools/fetch-nvrtc.sh 12.9 $(FETCHED_NVRTC) && \
 		$(share_nvrtc) && $(FIND_COMPILER); }
 
 # Every other BUILD folder links to the one download.

@@ -29,7 +29,7 @@ int main(void) {
     for (size_t i = 0; status == GEOK_OK && i < audiences.count; i++)
         status = try_compiler(setup, &audiences.items[i]);
     if (status != GEOK_OK)
-        printf("setup: %s\n", geok_last_error());
+        fprintf(stderr, "setup: %s\n", geok_last_error());
     geok_setup_release(setup);
     return status != GEOK_OK;
 }

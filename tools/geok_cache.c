@@ -97,9 +97,6 @@ int main(int argc, char **argv) {
         cli_bad_usage("--json and --output - cannot share the standard output");
     if (arch && geok_targets_parse(arch, &ask.targets) != GEOK_OK)
         cli_bad_usage("--arch: %s", geok_last_error());
-    if ((cache_dir && !*cache_dir) ||
-        (max_size && !*max_size)) /* as from an unset shell variable */
-        cli_bad_usage("%s is empty", cache_dir && !*cache_dir ? "--cache-dir" : "--max-size");
     cli_configure("--cache-dir", "GEOK_CACHE_DIR", cache_dir);
     cli_configure("--cache-dir", "GEOK_CACHE_PATH", cache_dir ? "" : NULL);
     cli_configure("--max-size", "GEOK_CACHE_MAX_SIZE", max_size);

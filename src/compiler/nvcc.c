@@ -4,7 +4,6 @@
  * its command line. It cannot tell an entry's mangled name either. So the source ends with a
  * variable that points at the entry, which also instantiates a template; the name is read from that
  * variable's line in the PTX, and the PTX is assembled without it. */
-#include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,7 +22,8 @@ static geok_status ask(const geok_compiler *compiler, const char *question, char
     *answer = geok_text_take(&output);
     if (ran && *answer)
         return GEOK_OK;
-    geok_set_error("`nvcc %s` failed: %.300s", question, *answer ? *answer : "out of memory");
+    const char *why = *answer ? *answer : "out of memory";
+    geok_set_error("`nvcc %s` failed: %.*s", question, (int)strcspn(why, "\n"), why);
     free(*answer);
     return GEOK_ERR_NO_COMPILER;
 }
@@ -151,12 +151,6 @@ static bool build(geok_job *job, const char *folder) {
     return job->binary.cubin != NULL;
 }
 
-static int remove_item(const char *path, const struct stat *info, int kind, struct FTW *walk) {
-    (void)info, (void)kind, (void)walk;
-    remove(path);
-    return 0;
-}
-
 /* The folder's name does reach nvcc's shell, so a TMPDIR that a shell would act on is passed over.
  */
 static bool make_folder(char folder[PATH_MAX]) {
@@ -176,5 +170,5 @@ void geok_nvcc_compile(geok_job *job) {
     if (!(made && build(job, folder)) && job->status == GEOK_OK)
         job->status = GEOK_ERR_COMPILE;
     if (made)
-        nftw(folder, remove_item, 8, FTW_DEPTH | FTW_PHYS);
+        geok_remove_tree(folder);
 }

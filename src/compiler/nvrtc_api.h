@@ -1,4 +1,4 @@
-/* The part of nvrtc.h that geok calls. tests/compiler/test_declarations.c holds it to the real one.
+/* The part of nvrtc.h that geok calls. tests/compiler/test_abi.c holds it to the real one.
  */
 #ifndef GEOK_COMPILER_NVRTC_API_H
 #define GEOK_COMPILER_NVRTC_API_H

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -80,6 +81,16 @@ bool geok_make_parents(const char *path, mode_t mode) {
         *end = '/';
     }
     return true;
+}
+
+static int remove_item(const char *path, const struct stat *info, int kind, struct FTW *walk) {
+    (void)info, (void)kind, (void)walk;
+    remove(path);
+    return 0;
+}
+
+void geok_remove_tree(const char *folder) {
+    nftw(folder, remove_item, 16, FTW_DEPTH | FTW_PHYS);
 }
 
 const char *geok_errno_text(void) {

@@ -1,4 +1,5 @@
-/* Whole reads and writes that carry on after a signal. A failure leaves its cause in errno. */
+/* Files and folders. Reads and writes carry on after a signal. A failure leaves its cause in errno.
+ */
 #ifndef GEOK_CORE_FILE_H
 #define GEOK_CORE_FILE_H
 
@@ -20,6 +21,9 @@ bool geok_write_file(const char *path, const void *bytes, size_t count);
 
 /* Makes the missing folders above `path`. */
 bool geok_make_parents(const char *path, mode_t mode);
+
+/* Removes what it can of a folder, without following links. */
+void geok_remove_tree(const char *folder);
 
 /* strerror(errno), safe on any thread. */
 const char *geok_errno_text(void);
