@@ -10,8 +10,9 @@ $(FAKE_DRIVER): $(call objects_of,$(wildcard tests/support/fake_driver/*.c))
 	$(call step,LINK)
 	$(Q)$(LINK) -shared -Wl,-soname,$(@F) $^ -o $@
 
-# The toolkit's cuda.h, if there is one.
-$(BUILD)/obj/tests/cuda/test_abi.o: private GEOK_CFLAGS += -isystem "$(or $(CUDA_HOME),$(CUDA_PATH),/usr/local/cuda)/include"
+# The toolkit's cuda.h and nvrtc.h, if there is one.
+$(BUILD)/obj/tests/cuda/test_abi.o $(BUILD)/obj/tests/compiler/test_abi.o: \
+	private GEOK_CFLAGS += -isystem "$(or $(CUDA_HOME),$(CUDA_PATH),/usr/local/cuda)/include"
 
 # tests/jit/test_warm.c counts these calls.
 TEST_LDFLAGS += $(foreach name,malloc calloc realloc strdup vsnprintf snprintf uv_mutex_lock \

@@ -5,6 +5,7 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -69,4 +70,5 @@ void drop_privileges(void) {
     snprintf(run_folder, sizeof run_folder, "%s/..", test_folder());
     ck_assert(chmod(run_folder, 0711) == 0 && chmod(test_folder(), 0755) == 0);
     ck_assert(setgroups(0, NULL) == 0 && setgid(NOBODY) == 0 && setuid(NOBODY) == 0);
+    prctl(PR_SET_DUMPABLE, 1); /* changing users cleared it, and LeakSanitizer needs it */
 }
