@@ -53,7 +53,7 @@ static geok_status check_only_outputs_changed(trial *t, const snapshot *before, 
     for (size_t i = 0; i < t->slot_count; i++) {
         const geok_tensor *tensor = &after->tensors[i];
         const int64_t size = (int64_t)geok_dtype_size(tensor->dtype);
-        const bool written = t->slots[i].buffer && (t->slots[i].role & TRIAL_OUT);
+        const bool written = before->tensors[i].data && (t->slots[i].role & TRIAL_OUT);
         const int64_t count = written ? geok_tensor_numel(tensor) : 0;
         for (int64_t index = 0; index < count; index++) {
             const int64_t at = geok_element_offset(tensor, index) * size;
