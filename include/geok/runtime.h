@@ -10,9 +10,10 @@
 GEOK_BEGIN_DECLS
 
 /* Sets what the environment variable `name` would, such as "GEOK_CACHE_DIR" (or "cache_dir"), and
- * wins over it. A NULL value hands the setting back to the environment, which is read on first use
- * and again after geok_shutdown(). An unknown name or a bad value is GEOK_ERR_CONFIG and changes
- * nothing. Kernels that are already loaded stay loaded. */
+ * wins over it. An empty value means the default, and NULL hands the setting back to the
+ * environment, which is read on first use and again after this call or geok_shutdown(). An unknown
+ * name or a bad value is GEOK_ERR_CONFIG and changes nothing. Kernels that are already loaded stay
+ * loaded. */
 GEOK_API geok_status geok_configure(const char *name, const char *value);
 
 /* Whether a supported GPU is visible, with either a compiler or a complete cache for it. When it is
@@ -20,7 +21,7 @@ GEOK_API geok_status geok_configure(const char *name, const char *value);
 GEOK_API bool geok_is_available(void);
 
 /* Whether the caches hold a valid entry for every kernel, for the targets in GEOK_ARCH or else for
- * the visible GPUs. Never compiles. */
+ * the visible GPUs. When it is false, geok_last_error() says why. Never compiles. */
 GEOK_API bool geok_is_compiled(void);
 
 /* The built-in ops by name, as `ops` below takes them; NULL past the last. */
@@ -48,7 +49,8 @@ typedef struct geok_precompile_options {
     size_t struct_size;
     /* "sm_90a", "8.0;8.6 9.0+PTX" or "all". NULL: GEOK_ARCH, or else the visible GPUs. */
     const char *targets;
-    /* "rmsnorm,reverse_kl". NULL: every op, and every kernel of the application's. */
+    /* "rmsnorm,reverse_kl". An op brings its backward with it, and "own" is the application's
+     * kernels (kernel.h). NULL: every op, and those. */
     const char *ops;
     /* Threads to compile on. 0: as many as there are processors. */
     int32_t jobs;
@@ -64,11 +66,13 @@ typedef struct geok_precompile_options {
     { sizeof(geok_precompile_options), NULL, NULL, 0, 0, NULL, NULL, NULL }
 
 /* Fills the cache, so that no later call of any shape compiles. It builds only what today's
- * compiler has not built yet. NULL means GEOK_PRECOMPILE_OPTIONS_INIT. */
+ * compiler has not built yet; where there is no compiler, any entry that the target can load
+ * counts. It goes on past a kernel that fails, and returns the first failure. NULL means
+ * GEOK_PRECOMPILE_OPTIONS_INIT. */
 GEOK_API geok_status geok_precompile(const geok_precompile_options *options);
 
 /* Loads every kernel of `ops` (NULL: all) onto a GPU, compiling those that are not cached, so that
- * no later call touches the disk. */
+ * no later call touches the disk. `ops` is as for geok_precompile(). GEOK_HOST needs nothing. */
 GEOK_API geok_status geok_preload(geok_device device, const char *ops);
 
 #define GEOK_DIAGNOSTICS_JSON 1U /* one JSON object, in place of text for a person */
