@@ -17,3 +17,6 @@ $(BUILD)/obj/tests/cuda/test_abi.o $(BUILD)/obj/tests/compiler/test_abi.o: \
 # tests/jit/test_warm.c counts these calls.
 TEST_LDFLAGS += $(foreach name,malloc calloc realloc strdup vsnprintf snprintf uv_mutex_lock \
 	geok_sha256_add,-Wl,--wrap=$(name))
+
+# tests/jit/test_fork.c makes this one fail.
+TEST_LDFLAGS += -Wl,--wrap=uv_thread_create_ex

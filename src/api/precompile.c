@@ -30,8 +30,9 @@ static geok_status read_options(const geok_precompile_options *given,
                                 geok_precompile_options *options) {
     if (!given)
         return GEOK_OK;
-    GEOK_TRY(geok_read_args("options", options, sizeof *options,
-                            GEOK_SIZE_THROUGH(geok_precompile_options, result), given));
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): the last field is a pointer
+    const size_t oldest_size = GEOK_SIZE_THROUGH(geok_precompile_options, result);
+    GEOK_TRY(geok_read_args("options", options, sizeof *options, oldest_size, given));
     geok_precompile_result *result = options->result;
     if (result && result->struct_size < GEOK_SIZE_THROUGH(geok_precompile_result, min_driver)) {
         options->result = NULL;

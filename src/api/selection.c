@@ -130,9 +130,9 @@ geok_status geok_select(const char *names, geok_selection *selection) {
     if (set >> GEOK_OWN_BIT)
         GEOK_TRY(geok_kernels_hold(&selection->own, &selection->own_count));
     size_t most = selection->own_count + 1;
-    for (const geok_op *const *op = geok_catalogue; *op; op++)
-        for (size_t t = 0; t < GEOK_COUNT((*op)->tables); t++)
-            most += (*op)->tables[t].count;
+    for (size_t i = 0; i < OP_COUNT; i++)
+        for (size_t t = 0; t < GEOK_COUNT(geok_catalogue[i]->tables); t++)
+            most += geok_catalogue[i]->tables[t].count;
     selection->kernels = calloc(most, sizeof(geok_kernel *));
     selection->ops = calloc(most, sizeof *selection->ops);
     if (!selection->kernels || !selection->ops)

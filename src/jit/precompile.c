@@ -204,7 +204,8 @@ static void tally(run *r, task *job) {
         return;
     if (!plan->progress(result, job->kernel->name, job->order->target.name, plan->user)) {
         keep_first_failure(r, GEOK_ERR_CANCELLED, "the progress callback returned false");
-        r->cancelled = r->stopped = true;
+        r->cancelled = true;
+        r->stopped = true;
     }
 }
 

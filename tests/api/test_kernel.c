@@ -149,9 +149,9 @@ START_TEST(prepares_and_launches_as_asked) {
     args.grid[1] = 2;
     assert_ok(geok_stream_create(GEOK_CUDA(1), &exec.stream));
     assert_ok(geok_kernel_launch(kernel, &args, &exec));
-    ck_assert_mem_eq(fake->last.grid, args.grid, sizeof args.grid);
-    ck_assert_mem_eq(fake->last.block, args.block, sizeof args.block);
-    ck_assert_mem_eq(fake->last.cluster, args.cluster, sizeof args.cluster);
+    ck_assert(memcmp(fake->last.grid, args.grid, sizeof args.grid) == 0);
+    ck_assert(memcmp(fake->last.block, args.block, sizeof args.block) == 0);
+    ck_assert(memcmp(fake->last.cluster, args.cluster, sizeof args.cluster) == 0);
     ck_assert(fake->last.shared_bytes == 100000 && fake->last.early && fake->last.cooperative);
     ck_assert_ptr_eq(fake->last.stream, exec.stream);
     args = (geok_launch_args)GEOK_LAUNCH_ARGS_INIT;

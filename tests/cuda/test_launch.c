@@ -38,14 +38,14 @@ START_TEST(passes_the_shape_and_attributes) {
     enter("90");
     assert_ok(launch((geok_launch){.grid = {5, 6}, .block = {32, 0, 2}, .shared_bytes = 100}));
     ck_assert_str_eq(fake->last.symbol, "bounded");
-    ck_assert_mem_eq(fake->last.grid, ((unsigned[]){5, 6, 1}), sizeof fake->last.grid);
-    ck_assert_mem_eq(fake->last.block, ((unsigned[]){32, 1, 2}), sizeof fake->last.block);
+    ck_assert(memcmp(fake->last.grid, ((unsigned[]){5, 6, 1}), sizeof fake->last.grid) == 0);
+    ck_assert(memcmp(fake->last.block, ((unsigned[]){32, 1, 2}), sizeof fake->last.block) == 0);
     ck_assert_uint_eq(fake->last.shared_bytes, 100);
     ck_assert(!fake->last.extended);
 
     assert_ok(launch(
         (geok_launch){.grid = {4, 2}, .cluster = {4, 2}, .early = true, .cooperative = true}));
-    ck_assert_mem_eq(fake->last.cluster, ((unsigned[]){4, 2, 1}), sizeof fake->last.cluster);
+    ck_assert(memcmp(fake->last.cluster, ((unsigned[]){4, 2, 1}), sizeof fake->last.cluster) == 0);
     ck_assert(fake->last.early && fake->last.cooperative);
 
     assert_ok(launch((geok_launch){.grid = {0}}));

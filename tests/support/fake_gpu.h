@@ -17,8 +17,9 @@ fake_driver *use_fake_gpus(const char *capabilities);
 /* How many messages of that level have held `part`, in this process and those that it forked. */
 int logged(geok_log_level level, const char *part);
 
+/* Those of first uses. */
 static inline int compiles(void) {
-    return logged(GEOK_LOG_INFO, "compiling ");
+    return logged(GEOK_LOG_INFO, " for GPU ");
 }
 
 static inline int warnings(void) {
