@@ -28,13 +28,13 @@ DEVICE void wait_for_own_warp_rows() {
     __syncwarp();
 }
 
-// The softmax needs a positive scale, so a negative one gives its sign to q.
-template <int ROWS, int DIM>
+// The softmax needs a positive scale, so any other gives its sign to q.
+template <class T, int ROWS, int DIM>
 DEVICE void gather_queries(const attention_params &p, const work_item &item, u32 tile) {
     const int row = gathered_row<ROWS>();
     gather_rows<ROWS, DIM>(tile,
                            row < item.rows ? address_of(p.q, place_of(p, item, row)) : nullptr);
-    if (!p.negate)
+    if (p.sign == 1)
         return;
     wait_for_own_warp_rows();
     constexpr int SHARE = ROWS / GATHER_WARPS * PANEL_ROW_BYTES;
@@ -42,10 +42,10 @@ DEVICE void gather_queries(const attention_params &p, const work_item &item, u32
     for (int at = 16 * lane_id(); at < DIM / 64 * SHARE; at += 16 * 32) {
         const u32 address =
             tile + (at / SHARE * ROWS + first_gathered_row<ROWS>()) * PANEL_ROW_BYTES + at % SHARE;
-        const vec16 chunk = load_shared(address);
+        const floats<T> q = unpack<T>(load_shared(address));
 #pragma unroll
-        for (int i = 0; i < 4; i++)
-            store_shared(address + 4 * i, chunk.word[i] ^ 0x80008000u);
+        for (int i = 0; i < 8; i += 2)
+            store_shared(address + 2 * i, pack_pair<T>(q.at[i] * p.sign, q.at[i + 1] * p.sign));
     }
     __threadfence_block();
 }

@@ -89,7 +89,7 @@ DEVICE void produce(const attention_params &p, bool leader) {
         if (item.steps == 0)
             break;
         key_place key = locate_key<TILE>(p, item, item.steps - 1);
-        fill(ring, [&](u32 tile) { gather_queries<TILE, TILE>(p, item, tile); });
+        fill(ring, [&](u32 tile) { gather_queries<ELEMENT, TILE, TILE>(p, item, tile); });
         for (int step = item.steps - 1; step >= 0; step--) {
             const key_place next = locate_key<TILE>(p, item, step - 1);
             fill(ring, [&](u32 tile) { gather_keys<TILE, TILE>(p, key, item.kv_head, tile); });

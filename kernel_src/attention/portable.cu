@@ -73,7 +73,7 @@ DEVICE void attend(const attention_params &p, shared_memory &shared, int first_r
 
     key_place key = locate_key<KEYS>(p, item, item.steps - 1);
     key_place next = locate_key<KEYS>(p, item, item.steps - 2);
-    gather_queries<ROWS, HEAD_DIM>(p, item, q_tile);
+    gather_queries<ELEMENT, ROWS, HEAD_DIM>(p, item, q_tile);
     gather_keys<KEYS, HEAD_DIM>(p, key, item.kv_head, k_tile);
     commit_copies();
     gather_values<KEYS, HEAD_DIM>(p, key, item.kv_head, v_tile);

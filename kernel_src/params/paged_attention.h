@@ -68,8 +68,7 @@ typedef struct attention_params {
     fast_divisor group, page_size;
 
     int ahead, behind; /* a query at p sees the keys from p - behind to p + ahead */
-    float scale;       /* |sm_scale| * log2(e), and not 0 */
-    int negate;        /* sm_scale is negative */
+    float sign, scale; /* their product is sm_scale * log2(e), and `scale` is positive */
     float lse_scale;   /* 1, or ln 2 */
 
     int log2_tile_rows, log2_block_keys;

@@ -83,6 +83,7 @@ static index_list list_of(const geok_tensor *tensor) {
 static attention_params params_of(const geok_paged_attention_args *args,
                                   const attention_kernel *kernel, const geok_gpu *gpu) {
     const int64_t *cache = args->k_cache->shape;
+    const double scale = args->sm_scale.value * M_LOG2E;
     return (attention_params){
         .q = geok_token_rows(args->q),
         .out = geok_token_rows(args->out),
@@ -105,9 +106,8 @@ static attention_params params_of(const geok_paged_attention_args *args,
         .page_size = divisor_of(cache[1]),
         .ahead = args->flags & GEOK_ATTENTION_NOT_CAUSAL ? GEOK_ATTENTION_NO_WINDOW : 0,
         .behind = (int)args->window_left.value,
-        /* A masked score is -inf, which a scale of 0 would turn into NaN. */
-        .scale = (float)fmin(fmax(fabs(args->sm_scale.value) * M_LOG2E, FLT_MIN), FLT_MAX),
-        .negate = args->sm_scale.value < 0,
+        .sign = (float)((scale > 0) - (scale < 0)),
+        .scale = (float)fmin(fmax(fabs(scale), FLT_MIN), FLT_MAX),
         .lse_scale = args->flags & GEOK_ATTENTION_NATURAL_LSE ? (float)M_LN2 : 1,
         .log2_tile_rows = __builtin_ctz((unsigned)kernel->tile_rows),
         .log2_block_keys = __builtin_ctz((unsigned)kernel->block_keys),
