@@ -87,8 +87,10 @@ static void work(void *argument) {
 static geok_status check_target(check *run, geok_setup *setup, int capability, long jobs) {
     geok_targets one = {0};
     geok_targets_add(&one, capability);
-    GEOK_TRY(geok_setup_choose(setup, (geok_compiler_need){.targets = &one}, &run->compiler,
-                               &run->target));
+    const geok_compiler *compiler;
+    GEOK_TRY(
+        geok_setup_choose(setup, (geok_compiler_need){.targets = &one}, &compiler, &run->target));
+    run->compiler = compiler;
     run->next = run->compiled = run->failed = 0;
     const uint64_t start = uv_hrtime();
     const uv_thread_options_t stack = {UV_THREAD_HAS_STACK_SIZE, GEOK_COMPILE_STACK_BYTES};
@@ -100,7 +102,7 @@ static geok_status check_target(check *run, geok_setup *setup, int capability, l
         work(run);
     while (started > 0)
         uv_thread_join(&threads[--started]);
-    const geok_compiler_id *id = &run->compiler->id;
+    const geok_compiler_id *id = &compiler->id;
     printf("%s with %s %d.%d: %zu kernels, %zu failed, %.1f s\n", run->target.name, id->kind,
            id->major, id->minor, run->compiled, run->failed, (double)(uv_hrtime() - start) * 1e-9);
     return GEOK_OK;

@@ -126,8 +126,7 @@ START_TEST(chooses_what_the_driver_loads_and_the_gpu_runs) {
                  "no compiler can build sm_110");
     static const char *const reasons[] = {
         "libnvrtc.so.11.2 (from CUDA_HOME): it is of CUDA 11, and geok needs 12.4",
-        "libnvrtc.so.13 (from CUDA_PATH): it is of CUDA 13, and its cubins do not load on a CUDA "
-        "12",
+        "(from CUDA_PATH): it is of CUDA 13, and its cubins do not load on a CUDA 12 driver",
         "it is version 12.1, and geok needs 12.4", "it is version 12.8, and sm_110 needs 13.0",
         "pip install nvidia-cuda-nvrtc-cu12"};
     for (size_t i = 0; i < GEOK_COUNT(reasons); i++)

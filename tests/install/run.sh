@@ -95,6 +95,9 @@ trap 'rm -rf "$work"' EXIT
 mkdir "$work/app"
 cp tests/install/app.c tests/install/CMakeLists.txt "$work/app"
 
+say "Set-up, against a made-up package manager"
+tests/install/setup.sh "$work/machine"
+
 say "Staged with DESTDIR"
 (umask 077 && $MAKE -s install PREFIX=/opt/geok DESTDIR="$work/stage")
 private=$(find "$work/stage/opt/geok" ! -type l ! -perm -o=r)
