@@ -43,28 +43,35 @@ DEVICE void store_output(const norm_rows &rows, T *out, i64 column, const floats
 
 #if VECS > 0
 
-KERNEL void __launch_bounds__(1024) rmsnorm(PARAMS(rmsnorm_flat_params) p) {
+// Short rows keep memory busy only with 1280 threads on a multiprocessor.
+KERNEL void __launch_bounds__(VECS == 2 ? 256 : 1024, VECS == 2 ? 5 - FUSED : 1)
+    rmsnorm(PARAMS(rmsnorm_flat_params) p) {
     const team me = my_team(p.rows);
     const int width = me.number < p.rows.count ? int(p.rows.width) : 0;
     const auto column = [&](int v) { return (me.lane + v * p.rows.lanes) * N; };
     const T *x = address_of<T>(p.x, me.number);
     const T *residual = FUSED ? address_of<T>(p.residual, me.number) : nullptr;
 
-    vec16 xs[VECS] = {}, residuals[VECS] = {}, weights[VECS] = {};
+    wait_for_previous_kernel();
+    // A few rows wait on memory once, not twice, if the weight is asked for first. Long rows with a
+    // residual have no registers to spare for it, and only bring it to L2.
+    constexpr bool EARLY_WEIGHT = VECS == 2 || !FUSED;
+    const T *weight = static_cast<const T *>(p.rows.weight);
+    const int narrow_width = p.rows.weight_dtype == dtype_of<T> ? width : 0;
+    vec16 xs[VECS], residuals[VECS], weights[VECS];
 #pragma unroll
     for (int v = 0; v < VECS; v++) {
-        if (column(v) < width)
-            xs[v] = load_vec_once(x + column(v));
-        if (FUSED && column(v) < width)
-            residuals[v] = load_vec_once(residual + column(v));
+        if (EARLY_WEIGHT)
+            weights[v] = load_vec_if(weight + column(v), column(v) < narrow_width);
+        else if (column(v) < narrow_width)
+            prefetch(weight + column(v));
     }
-    // A few short rows wait on memory once, not twice, if the weight is asked for now. Long rows
-    // have no registers to spare for it.
-    constexpr bool EARLY_WEIGHT = VECS <= 2;
 #pragma unroll
-    for (int v = 0; v < VECS; v++)
-        if (EARLY_WEIGHT && column(v) < width)
-            weights[v] = load_narrow_weight<true>(p.rows, column(v));
+    for (int v = 0; v < VECS; v++) {
+        xs[v] = load_vec_if(x + column(v), column(v) < width);
+        if (FUSED)
+            residuals[v] = load_vec_if(residual + column(v), column(v) < width);
+    }
     T *out = address_of<T>(p.out, me.number);
     T *residual_out = FUSED ? address_of<T>(p.residual_out, me.number) : nullptr;
 
@@ -100,6 +107,7 @@ KERNEL void __launch_bounds__(1024) rmsnorm(PARAMS(rmsnorm_params) p) {
                                : unpack<T>(own);
     };
 
+    wait_for_previous_kernel();
     float squares = 0;
 #pragma unroll 2
     for (i64 column = me.lane * N; column < width; column += p.rows.lanes * N)

@@ -20,6 +20,11 @@ DEVICE void copy_async_or_zero(u32 shared, const void *global, bool valid) {
                  : "memory");
 }
 
+// Starts copying one aligned word.
+DEVICE void copy_word_async(u32 shared, const void *global) {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared), "l"(global) : "memory");
+}
+
 // Closes a group: this thread's copies since the last one.
 DEVICE void commit_copies() {
     asm volatile("cp.async.commit_group;" ::: "memory");

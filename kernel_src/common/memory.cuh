@@ -8,6 +8,21 @@ DEVICE vec16 load_vec(const void *address) {
     return {{v.x, v.y, v.z, v.w}};
 }
 
+// Zeros unless `wanted`. It makes no branch, so loads in a row are all issued before one is
+// awaited.
+DEVICE vec16 load_vec_if(const void *address, bool wanted) {
+    vec16 v = {};
+    asm volatile("{\n"
+                 ".reg .pred wanted;\n"
+                 "setp.ne.u32 wanted, %5, 0;\n"
+                 "@wanted ld.global.v4.u32 {%0, %1, %2, %3}, [%4];\n"
+                 "}"
+                 : "+r"(v.word[0]), "+r"(v.word[1]), "+r"(v.word[2]), "+r"(v.word[3])
+                 : "l"(address), "r"(u32(wanted))
+                 : "memory");
+    return v;
+}
+
 // For data that is read once: it takes no room in L1. The thread may overwrite it afterwards.
 DEVICE vec16 load_vec_once(const void *address) {
     vec16 v;
@@ -15,6 +30,11 @@ DEVICE vec16 load_vec_once(const void *address) {
                  : "=r"(v.word[0]), "=r"(v.word[1]), "=r"(v.word[2]), "=r"(v.word[3])
                  : "l"(address));
     return v;
+}
+
+// Starts bringing the line at any valid address into L2, and does not wait for it.
+DEVICE void prefetch(const void *address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 DEVICE void store_vec(void *address, const vec16 &v) {

@@ -22,9 +22,9 @@ DEVICE team my_team(const norm_rows &rows) {
 }
 
 // The whole block calls it, with room in `slots` for a value from each warp.
-DEVICE float team_sum(const norm_rows &rows, float value, float *slots) {
+template <class V> DEVICE V team_sum(const norm_rows &rows, V value, V *slots) {
     return rows.lanes <= 32 ? warp_reduce(value, add(), rows.lanes)
-                            : block_reduce(value, add(), 0.0f, slots);
+                            : block_reduce(value, add(), V{}, slots);
 }
 
 // Accesses to the vector that starts at `column`. WHOLE promises that the row is 16-byte aligned

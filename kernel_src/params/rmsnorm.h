@@ -30,6 +30,11 @@ typedef struct rmsnorm_flat_params {
     flat_view x, out, rstd, residual, residual_out;
 } rmsnorm_flat_params;
 
+/* The backward queues this many rows ahead in shared memory, with and without grad_residual. Either
+ * way it comes to 6 vectors for each that a thread has of a row. */
+#define BACKWARD_STAGES(fused) ((fused) ? 2 : 3)
+#define BACKWARD_QUEUED_VECS 6
+
 typedef struct rmsnorm_backward_params {
     norm_rows rows;
     /* Each team's share of the weight's gradient, as a row of partial_stride; or NULL. */

@@ -68,6 +68,7 @@ static geok_status launch_rows(geok_call *call, const geok_rmsnorm_args *args, s
     const geok_launch launch = {
         .grid = {(uint32_t)geok_ceil_div(count, geok_norm_teams_per_block(rows))},
         .block = {(uint32_t)geok_norm_block_size(rows)},
+        .early = true, /* it hides the launch behind the previous kernel, and costs the host less */
     };
     geok_variant *variant = &variants[geok_float_index(args->x->dtype) * KINDS + kind];
     return geok_call_launch(call, variant, &launch, params, size);

@@ -111,7 +111,10 @@ static geok_status run_on_gpu(geok_call *call, const void *raw) {
         GEOK_TRY(geok_jit_load(&call->scope, weight_sum));
         GEOK_TRY(geok_call_workspace(call, bytes, (void **)&params.partials));
     }
-    const geok_launch launch = {.grid = {(uint32_t)blocks}, .block = {(uint32_t)threads}};
+    const int queue_bytes = threads * VECTORS_PER_LANE * BACKWARD_QUEUED_VECS * 16;
+    const geok_launch launch = {.grid = {(uint32_t)blocks},
+                                .block = {(uint32_t)threads},
+                                .shared_bytes = kind == ANY_ROW ? 0 : (uint32_t)queue_bytes};
     GEOK_TRY(geok_call_launch(call, &variants[geok_float_index(args->x->dtype) * KINDS + kind],
                               &launch, &params, sizeof params));
     return args->grad_weight ? sum_shares(call, &params, teams, args->grad_weight) : GEOK_OK;
