@@ -59,8 +59,7 @@ def test_the_dlpack_declarations_match_torchs_header(tmp_path):
 def source(tmp_path_factory):
     """The source distribution, unpacked in a folder with a space in its name."""
     folder = tmp_path_factory.mktemp("a source")
-    code = f"import os; os.chdir({str(ROOT)!r}); from setuptools import build_meta"
-    python("-c", f"{code}; build_meta.build_sdist({str(folder)!r})")
+    python("-m", "build", "--sdist", "--outdir", folder, ROOT)
     with tarfile.open(next(folder.glob("*.tar.gz"))) as archive:
         archive.extractall(folder, filter="data")
     return folder / f"geok_kernels-{geok.__version__}"
