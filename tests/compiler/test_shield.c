@@ -20,12 +20,12 @@ static const char source[] =
     "__global__ void k(int *x) { *x = depth<150>::value; }\n";
 
 static const geok_compiler *compiler;
-static atomic_int succeeded;
+static atomic_int finished, succeeded;
 static uv_thread_t threads[THREADS];
 
 static void compile_thrice(void *unused) {
     (void)unused;
-    for (int i = 0; i < 3; i++)
+    for (int i = 0; i < 3; i++, finished++)
         succeeded += compile_text(compiler, source, "k") == GEOK_OK;
 }
 
@@ -66,14 +66,14 @@ START_TEST(leaves_handlers_limits_and_the_driver_alone) {
     const fake_driver *driver = use_fake_gpus("90");
     for (size_t i = 0; i < GEOK_COUNT(signals); i++)
         install_handler(signals[i]);
-    struct rlimit before, after;
+    struct rlimit before, during;
     ck_assert_int_eq(getrlimit(RLIMIT_STACK, &before), 0);
     start_compiling();
+    for (; finished < 3 * THREADS; uv_sleep(1))
+        ck_assert(getrlimit(RLIMIT_STACK, &during) == 0 && during.rlim_cur == before.rlim_cur);
     finish_compiling();
     for (size_t i = 0; i < GEOK_COUNT(signals); i++)
         ck_assert_msg(has_handler(signals[i]), "signal %d lost its handler", signals[i]);
-    ck_assert_int_eq(getrlimit(RLIMIT_STACK, &after), 0);
-    ck_assert(before.rlim_cur == after.rlim_cur);
     ck_assert_int_eq(driver->inits, 0);
 }
 END_TEST

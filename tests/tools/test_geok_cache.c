@@ -39,6 +39,8 @@ START_TEST(lists_the_cache_and_its_layers) {
     expect(json, 0, "\"symbol\": \"_Z6sampleIfEvPT_\"");
     expect(json, 0, "a \\\"layer\\\"/v1/");
     expect(GEOK_CACHE("--cache-dir", layer.dir, "list"), 0, "1 entries");
+    setenv("GEOK_CACHE_PATH", cache.dir, 1);
+    expect(GEOK_CACHE("list"), 0, "2 entries");
 }
 END_TEST
 

@@ -58,12 +58,19 @@ static int by_name(const void *left, const void *right) {
     return order != 0 ? order : geok_compiler_id_compare(&b->file.compiler, &a->file.compiler);
 }
 
+static const char *root_at(const geok_cache *cache, size_t index) {
+    return index == 0 ? cache->dir : cache->layers[index - 1];
+}
+
 geok_status inventory_take(const geok_cache *cache, inventory *all) {
     *all = (inventory){0};
     geok_text problems = {0};
     for (size_t i = 0; i <= cache->layer_count; i++) {
-        const char *root = i == 0 ? cache->dir : cache->layers[i - 1];
-        if (root && add_root(cache, root, all) != GEOK_OK)
+        const char *root = root_at(cache, i);
+        bool is_new = root != NULL;
+        for (size_t j = 0; is_new && j < i; j++)
+            is_new = !root_at(cache, j) || strcmp(root, root_at(cache, j)) != 0;
+        if (is_new && add_root(cache, root, all) != GEOK_OK)
             geok_text_printf(&problems, "%s%s", problems.length ? "\n" : "", geok_last_error());
     }
     if (all->count > 0)
