@@ -18,5 +18,6 @@ $(BUILD)/obj/tests/cuda/test_abi.o $(BUILD)/obj/tests/compiler/test_abi.o: \
 TEST_LDFLAGS += $(foreach name,malloc calloc realloc strdup vsnprintf snprintf uv_mutex_lock \
 	geok_sha256_add,-Wl,--wrap=$(name))
 
-# tests/jit/test_fork.c makes this one fail.
+# tests/jit/test_fork.c makes this one fail, and has tests that no sanitizer can run.
 TEST_LDFLAGS += -Wl,--wrap=uv_thread_create_ex
+$(BUILD)/obj/tests/jit/test_fork.o: private GEOK_CFLAGS += $(if $(SANITIZE),-DSANITIZED)

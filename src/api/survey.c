@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -131,6 +132,16 @@ static geok_status survey_caches(geok_survey *survey) {
     return GEOK_OK;
 }
 
+static char *advise_shipping(const geok_audience *audience, const char *only) {
+    char cuda[32] = "";
+    if (audience->max_major > 0)
+        snprintf(cuda, sizeof cuda, " --cuda %d", audience->max_major);
+    return geok_format(
+        "where there is a compiler, run `geok_precompile --arch %s%s --cache-dir DIR`%s; "
+        "then copy DIR here and set GEOK_CACHE_PATH to it",
+        audience->targets.items[0].name, cuda, only);
+}
+
 static char *advise(const geok_survey *survey, const char *ops) {
     const char *only = ops ? " with the same --only" : "";
     if (survey->already_compiled)
@@ -139,13 +150,11 @@ static char *advise(const geok_survey *survey, const char *ops) {
         return survey->compiler ? geok_format("to fill a cache for another machine, run "
                                               "`geok_precompile --arch sm_90a` with its target")
                                 : NULL;
-    const geok_coverage *short_of = survey->coverage;
-    while (short_of->missing == 0)
-        short_of++;
+    size_t lacking = 0;
+    while (survey->coverage[lacking].missing == 0)
+        lacking++;
     if (!survey->compiler)
-        return geok_format("install a compiler, or run `geok_precompile --arch %s --cache-dir DIR`"
-                           "%s where there is one, copy DIR here and set GEOK_CACHE_PATH to it",
-                           short_of->target.name, only);
+        return advise_shipping(&survey->audiences.items[lacking], only);
     if (survey->cache_count == 0 || !survey->caches[0].writable)
         return geok_format("set GEOK_CACHE_DIR to a folder that you can write, or every process "
                            "will compile its kernels anew");

@@ -167,7 +167,7 @@ static void work(void *argument) {
 }
 
 static void keep_first_failure(run *r, geok_status status, const char *error) {
-    if (r->status != GEOK_OK)
+    if (r->error)
         return;
     r->status = status;
     r->error = strdup(error ? error : "the host is out of memory");

@@ -105,6 +105,7 @@ START_TEST(a_complete_cache_needs_no_compiler) {
     assert_contains(report_on(NULL, 0, GEOK_ERR_NO_COMPILER), "incomplete: own\n");
     assert_contains(report_on("rmsnorm", GEOK_DIAGNOSTICS_JSON, GEOK_OK),
                     "\"already_compiled\": true");
+    assert_contains(report_on(NULL, 0, GEOK_ERR_NO_COMPILER), "--arch sm_86 --cuda 13 --cache-dir");
     geok_kernel_destroy(own);
 
     RUN("find", test_cache(), "-name", "*.geok", "-exec", "truncate", "-s", "-1", "{}", ";",

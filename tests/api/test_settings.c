@@ -6,10 +6,12 @@
 #include "jit/setup.h"
 #include "support/fake_gpu.h"
 
-/* It is never released, so it outlives later changes. */
+/* It lasts until the next call, whatever is configured meanwhile. */
 static const geok_setup *current(void) {
-    geok_setup *setup = NULL;
+    static geok_setup *setup;
+    geok_setup *earlier = setup;
     assert_ok(geok_setup_acquire(&setup));
+    geok_setup_release(earlier);
     return setup;
 }
 

@@ -221,7 +221,7 @@ START_TEST(the_driver_never_sees_a_damaged_entry) {
     assert_ok(precompile_own("90", NULL));
     size_t size = 0;
     char *bytes = get_file(only_entry(), &size);
-    bytes[size - 20] ^= (char)_i;
+    bytes[size - 20] = (char)(bytes[size - 20] ^ _i);
     put_file(only_entry(), bytes, _i == 0 ? size - 1 : size);
     free(bytes);
 

@@ -12,6 +12,7 @@ static void on_signal(int number, siginfo_t *info, void *context) {
 }
 
 static bool precompiles_and_launches(void *kernel) {
+    signal(SIGALRM, SIG_DFL);
     alarm(60);
     return launch_on(kernel, 0) == GEOK_OK && launch_on(tiny_kernel(100), 0) == GEOK_OK &&
            precompile_own("80", NULL) == GEOK_OK;
@@ -33,8 +34,9 @@ START_TEST(a_child_works_after_a_precompile_for_named_targets) {
 }
 END_TEST
 
-/* ThreadSanitizer cannot follow a child that starts threads if its parent had several. */
-#ifndef __SANITIZE_THREAD__
+/* The sanitizers do not survive the fork of a process with several threads: AddressSanitizer's
+ * allocator can stay locked in the child, and ThreadSanitizer refuses to go on. */
+#ifndef SANITIZED
 static atomic_int precompiled;
 
 static void precompile_in_background(void *argument) {
@@ -125,7 +127,7 @@ END_TEST
 
 TEST_SUITE(jit, fork) {
     ADD_TEST(a_child_works_after_a_precompile_for_named_targets, ON_HOST);
-#ifndef __SANITIZE_THREAD__
+#ifndef SANITIZED
     ADD_TEST(a_child_works_when_forked_during_a_compile, ON_HOST);
     ADD_TEST(a_child_does_not_wait_for_its_parents_threads, ON_HOST);
 #endif
