@@ -13,6 +13,18 @@
 #include "rows/long_row.cuh"
 #include "rows/mixed_row.cuh"
 
+// a * b, but 0 if a is, whatever b is. The compiler would spend a third instruction on it.
+DEVICE float times_unless_zero(float a, float b) {
+    asm("{\n"
+        ".reg .pred counts;\n"
+        "setp.neu.f32 counts, %0, 0f00000000;\n"
+        "@counts mul.rn.f32 %0, %0, %1;\n"
+        "}"
+        : "+f"(a)
+        : "f"(b));
+    return a;
+}
+
 struct kl_terms {
     static constexpr int INPUTS = 2, SUMS = 4;
     enum {
@@ -65,56 +77,85 @@ DEVICE void store_kl(const reverse_kl_params &p, i64 index, float kl) {
         *address_of<float>(p.token_kl, index) = kl;
 }
 
-DEVICE auto row_at(const reverse_kl_params &p, i64 index) {
+#ifdef OTHER
+using kl_row = mixed_row<T, OTHER>;
+#else
+using kl_row = long_row<T, 2, SOURCE>;
+#endif
+
+struct opened_row {
+    kl_row::place place;
+    bool counted;
+};
+
+DEVICE opened_row open_row(const reverse_kl_params &p, i64 index) {
+    const bool counted = is_counted(p.mask, index);
     const T *student = address_of<T>(p.student, index);
     T *grad = p.grad.data ? address_of<T>(p.grad, index) : nullptr;
 #ifdef OTHER
-    return mixed_row<T, OTHER>(p.grid, student, address_of<OTHER>(p.teacher, index), grad);
+    const kl_row::place place = {student, address_of<OTHER>(p.teacher, index), grad};
 #else
-    return long_row<T, 2, SOURCE>(p.grid, {student, address_of<T>(p.teacher, index)}, grad);
+    const kl_row::place place =
+        slice_of<T, 2>(p.grid, {student, address_of<T>(p.teacher, index)}, grad);
 #endif
+    if (counted)
+        kl_row::fetch(p.grid, place);
+    else
+        store_kl(p, index, 0.0f);
+    return {place, counted};
 }
 
-using kl_row = decltype(row_at(reverse_kl_params(), 0));
+// gradient = exp(s) * ((s - t) * factor + offset), or just the offset if it is `uniform`.
+struct kl_gradient {
+    float top[2], factor, offset;
+    bool uniform;
+};
 
-// `weight` is d loss / d KL.
-DEVICE void write_gradient(const row_grid &grid, const kl_row &row, const moments<kl_terms> &m,
-                           float mean_gap, float weight) {
+DEVICE kl_gradient gradient_of(const row_grid &grid, const moments<kl_terms> &m, const row_kl &row,
+                               float grad_scale, float divisor) {
+    if (divisor == 0.0f || isnan(row.kl))
+        return {{}, 0.0f, divisor == 0.0f ? 0.0f : F32_NAN, true};
     const float inverse = grid.inverse_temperature;
-    const float factor = weight * inverse / m.sum[kl_terms::STUDENT] * inverse;
-    const float offset = -mean_gap * factor;
+    const float factor = grad_scale / divisor * inverse / m.sum[kl_terms::STUDENT] * inverse;
+    return {{m.top[0], m.top[1]}, factor, -row.mean_gap * factor, false};
+}
+
+DEVICE void write_gradient(const row_grid &grid, const kl_row &row, const kl_gradient &g) {
+    if (g.uniform)
+        return row.fill(g.offset);
     row.write([&](const float(&logits)[2]) {
-        const float s = logits[0] - m.top[0], t = logits[1] - m.top[1];
-        const float mass = fast_exp2(s * grid.exponent_scale);
-        return mass == 0.0f ? 0.0f : mass * fmaf(s - t, factor, offset);
+        const float s = logits[0] - g.top[0], t = logits[1] - g.top[1];
+        return times_unless_zero(fast_exp2(s * grid.exponent_scale),
+                                 fmaf(s - t, g.factor, g.offset));
     });
 }
 
+// Only count_rows can be running beside this kernel, and it writes nothing but the counts.
 KERNEL void __launch_bounds__(kl_row::THREADS) reverse_kl(PARAMS(reverse_kl_params) p) {
+    __shared__ opened_row opened_slot;
     __shared__ row_merger<kl_terms, kl_row::THREADS> merger;
+    __shared__ kl_gradient gradient_slot;
     let_next_kernel_start();
     const i64 index = row_of_block();
     if (index >= p.grid.rows)
         return;
-    // Only count_rows can be running still. It writes nothing but the counts.
-    kl_row row = row_at(p, index);
-    if (!is_counted(p.mask, index)) {
-        store_kl(p, index, 0.0f);
-        row.fill(0.0f);
-        return wait_for_previous_kernel();
-    }
-    merger.open();
-    row.start();
+    const opened_row opened = from_leader(opened_slot, [&] { return open_row(p, index); });
+    kl_row row(p.grid, opened.place);
     wait_for_previous_kernel();
-    const float divisor = p.grad.data ? divisor_of(p.divisor, 0) : 0.0f;
-    const float grad_scale = load_scalar(p.grad_scale);
+    if (!opened.counted)
+        return row.fill(0.0f);
+    merger.open();
+    const bool scales = p.grad.data && in_leading_warp();
+    const float divisor = scales ? divisor_of(p.divisor, 0) : 0.0f;
+    const float grad_scale = scales ? load_scalar(p.grad_scale) : 0.0f;
 
     const kl_terms terms = {p.grid.exponent_scale};
-    const moments<kl_terms> total = merger.merge(terms, row.reduce(terms));
-    const row_kl result = kl_of(p.grid, total);
-    store_kl(p, index, result.kl);
-    if (divisor == 0.0f || isnan(result.kl))
-        row.fill(divisor == 0.0f ? 0.0f : F32_NAN);
-    else
-        write_gradient(p.grid, row, total, result.mean_gap, grad_scale / divisor);
+    merger.offer(terms, row.reduce(terms));
+    const kl_gradient gradient = from_leader(gradient_slot, [&] {
+        const moments<kl_terms> total = merger.total(terms);
+        const row_kl result = kl_of(p.grid, total);
+        store_kl(p, index, result.kl);
+        return gradient_of(p.grid, total, result, grad_scale, divisor);
+    });
+    write_gradient(p.grid, row, gradient);
 }

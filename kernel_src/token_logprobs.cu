@@ -15,20 +15,19 @@ DEVICE void store_score(const token_logprobs_params &p, i64 index, const token_s
 }
 
 KERNEL void __launch_bounds__(logit_row::THREADS) token_logprobs(PARAMS(token_logprobs_params) p) {
+    __shared__ scored_slice<T> opened_slot;
     __shared__ row_merger<softmax_terms, logit_row::THREADS> merger;
     const row_grid &grid = p.in.grid;
     const i64 index = row_of_block();
     if (index >= grid.rows)
         return;
-    const i64 id = token_of(p.in.choice, index);
-    if (!is_column(grid, id)) {
-        const float score = unread_score(id);
-        return store_score(p, index, {{score, score, score}, score});
-    }
-    const T *logits = address_of<T>(p.in.logits, index);
-    logit_row row(grid, {logits}, nullptr);
+    const scored_slice<T> opened =
+        from_leader(opened_slot, [&] { return open_scored<T, logit_row>(p.in, index, nullptr); });
+    if (!opened.is_read)
+        return store_score(p, index, {{opened.fill, opened.fill, opened.fill}, opened.fill});
+    logit_row row(grid, opened.slice);
     merger.open();
-    row.start();
-    const T logit = leads_row() ? logits[id] : T();
-    store_score(p, index, score_token(grid, row, merger, int(id), logit));
+    reduce_scored(grid, row, merger, opened.column);
+    if (in_leading_warp())
+        store_score(p, index, total_score(grid, merger));
 }

@@ -8,7 +8,7 @@ enum {
     ROW_MOST_BLOCKS = 16,    /* that reduce one row together */
     ROW_MOST_PARTS = 32,     /* in which one group of rows is counted */
     ROW_CHIP_THREADS = 256,  /* at most, in a block that keeps its slice in shared memory */
-    ROW_STATIC_SHARED = 656, /* bytes, at most, that such a block needs besides */
+    ROW_STATIC_SHARED = 768, /* bytes, at most, that such a block needs besides */
     ROW_IGNORED_TOKEN = -100 /* GEOK_IGNORE_TOKEN */
 };
 
@@ -17,7 +17,7 @@ typedef struct row_grid {
     long long rows;
     int width;
     int slice; /* 16-byte vectors of each input that one block takes */
-    int pitch; /* vectors from one input's slice to the next in shared memory: slice + 1 or more */
+    int pitch; /* vectors from one input's slice to the next in shared memory */
     float inverse_temperature;
     float exponent_scale; /* log2(e) / temperature */
 } row_grid;

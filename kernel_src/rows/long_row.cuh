@@ -1,81 +1,77 @@
 // A row as wide as a vocabulary, shared by a block or a cluster, which reduces it and may then
 // write a function of it. The Source decides whether that costs one read or two. A kernel is
 //
-//     long_row<T, INPUTS, Source> row(grid, inputs, output);
+//     slice = from_leader(..., slice_of(grid, inputs, output), and Row::fetch() if it will be read)
+//     Row row(grid, slice);
 //     if (the row is skipped) return row.fill(0);
 //     merger.open();
-//     row.start();
-//     const auto total = merger.merge(terms, row.reduce(terms));
+//     merger.offer(terms, row.reduce(terms));
+//     factors = from_leader(..., a function of merger.total(terms))
 //     row.write([&](const float (&logits)[INPUTS]) { return ...; });
 //
 // The output may be one of the inputs. Blocks have a power of two of threads, at least 32.
 #pragma once
 
+#include "common/memory.cuh"
 #include "rows/moments.cuh"
-#include "rows/slice.cuh"
 #include "rows/sources.cuh"
 #include "rows/vectors.cuh"
 
-template <class T, int INPUTS, template <int> class Source> class long_row {
+template <class T, int INPUTS, template <class, int> class Source> class long_row {
   public:
-    static constexpr int THREADS = Source<INPUTS>::THREADS;
+    static constexpr int THREADS = Source<T, INPUTS>::THREADS;
+    using place = row_slice<T, INPUTS>;
 
-    // The output may be null if nothing will be written.
-    __device__ __forceinline__ long_row(const row_grid &grid, const T *const (&rows)[INPUTS],
-                                        T *output)
-        : grid(grid), output(output), slice(slice_of(grid, rows, output)) {
-#pragma unroll
-        for (int i = 0; i < INPUTS; i++)
-            inputs[i] = rows[i];
+    // Starts reading. One warp calls it, and a barrier comes before reduce().
+    DEVICE void fetch(const row_grid &grid, const place &slice) {
+        Source<T, INPUTS>(grid, round()).fetch(slice);
     }
 
-    // Starts reading. All threads call it, before reduce() or write().
-    __device__ __forceinline__ void start() {
-        const vec16 *from[INPUTS];
-#pragma unroll
-        for (int i = 0; i < INPUTS; i++)
-            from[i] = reinterpret_cast<const vec16 *>(
-                reinterpret_cast<const char *>(inputs[i] + slice.first) - slice.shift[i]);
-        source.start(grid, from, slice.shift, slice.count, BATCH * blockDim.x);
-#pragma unroll
-        for (int i = 0; i < INPUTS; i++)
-            edge[i] = slice.edge == NO_COLUMN ? from_float<T>(-F32_INF) : inputs[i][slice.edge];
+    __device__ __forceinline__ long_row(const row_grid &grid, const place &slice)
+        : slice(slice), source(grid, round()), edge(slice.edge(grid.width)) {
     }
 
     // This thread's share of the row's moments, leaving out one column if asked to.
     template <class Terms>
-    __device__ __forceinline__ moments<Terms> reduce(const Terms &terms,
-                                                     int left_out = NO_COLUMN) const {
+    __device__ __forceinline__ moments<Terms> reduce(const Terms &terms, int left_out = NO_COLUMN) {
+        load_edge();
         moments<Terms> m = no_moments<Terms>();
-        if (slice.shifted)
+        if (slice.is_shifted())
             reduce_vectors<true>(terms, m, left_out);
         else
             reduce_vectors<false>(terms, m, left_out);
-        if (slice.edge != NO_COLUMN && slice.edge != left_out) {
+        if (edge != NO_COLUMN && edge != left_out) {
             float logits[INPUTS];
-            read_edge(logits);
+            unpack_edge(logits);
             raise_tops(terms, m, logits);
             add_columns<1>(terms, m, [&](int, int input) { return logits[input]; });
         }
         return m;
     }
 
-    // Stores value(logits) in each of this thread's columns. On chip it must follow reduce().
+    // Takes the place of reduce() where a streamed row is only written.
+    __device__ __forceinline__ void load_edge() {
+#pragma unroll
+        for (int i = 0; i < INPUTS; i++)
+            at_edge[i] = edge == NO_COLUMN ? T() : in_global(slice.inputs[i])[edge - slice.first];
+    }
+
+    // Stores value(logits) in each of this thread's columns.
     template <class Value> __device__ __forceinline__ void write(Value value) const {
-        if (slice.shifted)
+        if (slice.is_shifted())
             write_vectors<true>(value);
         else
             write_vectors<false>(value);
-        if (slice.edge != NO_COLUMN) {
+        if (edge != NO_COLUMN) {
             float logits[INPUTS];
-            read_edge(logits);
-            output[slice.edge] = from_float<T>(value(logits));
+            unpack_edge(logits);
+            store(edge, value(logits));
         }
     }
 
     // The same for a constant. It reads nothing, and does nothing without an output.
     __device__ __forceinline__ void fill(float value) const {
-        if (!output)
+        if (!slice.output)
             return;
         floats<T> values;
 #pragma unroll
@@ -83,69 +79,87 @@ template <class T, int INPUTS, template <int> class Source> class long_row {
             element = value;
 #pragma unroll 1
         for (int v = threadIdx.x; v < slice.count; v += blockDim.x)
-            store_vec(output + slice.first + v * N, pack<T>(values));
-        if (slice.edge != NO_COLUMN)
-            output[slice.edge] = from_float<T>(value);
+            store_vec(in_global(slice.output) + v * N, pack<T>(values));
+        if (edge != NO_COLUMN)
+            store(edge, value);
     }
 
-    // Whether this thread is the one that writes `column`, and so may write it again afterwards.
+    // Whether write() leaves `column` to this thread, which may then store() over it.
     __device__ __forceinline__ bool owns(int column) const {
         const u32 v = u32(column - slice.first) / N;
-        return v < slice.count ? (v & (blockDim.x - 1)) == threadIdx.x
-                               : column != NO_COLUMN && column == slice.edge;
+        return v < slice.count ? (v & (round() - 1) & ~(32 * BATCH - 32)) == first_vector()
+                               : column != NO_COLUMN && column == edge;
+    }
+
+    __device__ __forceinline__ void store(int column, float value) const {
+        in_global(slice.output)[column - slice.first] = from_float<T>(value);
+    }
+
+    // A logit of the first input, from global memory.
+    __device__ __forceinline__ T logit_at(int column) const {
+        return in_global(slice.inputs[0])[column - slice.first];
     }
 
   private:
+    // In a round each warp takes 32 * BATCH vectors in a run, and each thread every 32nd of those.
+    static constexpr int BATCH = 4 / INPUTS;
     static constexpr int N = per_vec<T>;
-    static constexpr int BATCH = 4 / INPUTS; // vectors of each input that a thread loads at once
     using batch = vec16[INPUTS][BATCH];
 
-    const row_grid &grid;
-    const T *inputs[INPUTS];
-    T *output;
-    row_slice<INPUTS> slice;
-    Source<INPUTS> source;
-    T edge[INPUTS];
+    place slice;
+    Source<T, INPUTS> source;
+    int edge;
+    T at_edge[INPUTS];
 
-    __device__ __forceinline__ void read_edge(float (&logits)[INPUTS]) const {
-#pragma unroll
-        for (int i = 0; i < INPUTS; i++)
-            logits[i] = to_float(edge[i]);
+    DEVICE int round() {
+        return BATCH * blockDim.x;
     }
 
-    // Vector `first` and those at steps of a block after it; -inf past the slice's end.
+    DEVICE int first_vector() {
+        return threadIdx.x / 32 * (32 * BATCH) + threadIdx.x % 32;
+    }
+
+    __device__ __forceinline__ void unpack_edge(float (&logits)[INPUTS]) const {
+#pragma unroll
+        for (int i = 0; i < INPUTS; i++)
+            logits[i] = to_float(at_edge[i]);
+    }
+
+    // The batch that starts at vector `first`; -inf past the slice's end.
     template <bool SHIFTED> __device__ __forceinline__ void load(batch &vecs, int first) const {
         batch next;
 #pragma unroll
-        for (int b = 0; b < BATCH; b++) {
-            const int v = first + b * blockDim.x;
+        for (int i = 0; i < INPUTS; i++) {
+            const vec16 *from = source.vectors(slice, i) + first;
+            const int ahead = INPUTS == 1 || slice.shift(i) != 0;
 #pragma unroll
-            for (int i = 0; i < INPUTS; i++) {
+            for (int b = 0; b < BATCH; b++) {
                 vecs[i][b] = next[i][b] = minus_inf_vec<T>();
-                if (b == 0 || v < slice.count)
-                    vecs[i][b] = source.template load<SHIFTED>(i, v);
-                if (SHIFTED && v < slice.count && (INPUTS == 1 || slice.shift[i] != 0))
-                    next[i][b] = source.template load<SHIFTED>(i, v + 1);
+                if (b > 0 && first + 32 * b >= slice.count)
+                    continue;
+                vecs[i][b] = load_vec(from + 32 * b);
+                if (SHIFTED)
+                    next[i][b] = load_vec(from + 32 * b + ahead);
             }
         }
 #pragma unroll
-        for (int b = 0; SHIFTED && b < BATCH; b++)
-#pragma unroll
-            for (int i = 0; i < INPUTS; i++)
-                vecs[i][b] = shifted<T>(vecs[i][b], next[i][b], slice.shift[i]);
+        for (int i = 0; SHIFTED && i < INPUTS; i++)
+            shift_vectors<T>(vecs[i], next[i], slice.shift(i));
     }
 
     template <bool SHIFTED, class Terms>
     __device__ __forceinline__ void reduce_vectors(const Terms &terms, moments<Terms> &m,
                                                    int left_out) const {
 #pragma unroll 1
-        for (int v = threadIdx.x; v < slice.count; v += BATCH * blockDim.x) {
+        for (int v = first_vector(); v < slice.count; v += round()) {
             batch vecs;
             source.await(v);
             load<SHIFTED>(vecs, v);
             const u32 ahead = left_out - slice.first - v * N;
-            if (left_out != NO_COLUMN && ahead < BATCH * N * blockDim.x)
-                leave_out(vecs, ahead);
+            if (left_out != NO_COLUMN && ahead < 32 * BATCH * N)
+#pragma unroll
+                for (int b = 0; b < BATCH; b++)
+                    erase<T>(vecs[0][b], ahead - 32 * b * N);
             float largest[INPUTS];
 #pragma unroll
             for (int i = 0; i < INPUTS; i++)
@@ -157,22 +171,10 @@ template <class T, int INPUTS, template <int> class Source> class long_row {
         }
     }
 
-    // Erases the column that lies `ahead` of the batch's first, if the batch has it.
-    DEVICE void leave_out(batch &vecs, u32 ahead) {
-#pragma unroll
-        for (int b = 0; b < BATCH; b++)
-#pragma unroll
-            for (int i = 0; i < INPUTS; i++)
-                erase<T>(vecs[i][b], ahead - b * N * blockDim.x);
-    }
-
-    // It goes backwards: what a streamed row read last is the likeliest to be in L2 still.
     template <bool SHIFTED, class Value>
     __device__ __forceinline__ void write_vectors(Value value) const {
-        const int step = BATCH * blockDim.x;
 #pragma unroll 1
-        for (int v = threadIdx.x + ((slice.count - 1 - int(threadIdx.x)) & -step); v >= 0;
-             v -= step) {
+        for (int v = first_vector(); v < slice.count; v += round()) {
             batch vecs;
             load<SHIFTED>(vecs, v);
 #pragma unroll
@@ -186,9 +188,8 @@ template <class T, int INPUTS, template <int> class Source> class long_row {
                         logits[i] = unpack<T>(vecs[i][b]).at[e];
                     values.at[e] = value(logits);
                 }
-                const int at = v + b * blockDim.x;
-                if (b == 0 || at < slice.count)
-                    store_vec(output + slice.first + at * N, pack<T>(values));
+                if (b == 0 || v + 32 * b < slice.count)
+                    store_vec(in_global(slice.output) + v * N + 32 * b * N, pack<T>(values));
             }
         }
     }

@@ -8,12 +8,17 @@ template <class T, class U> class mixed_row {
   public:
     static constexpr int THREADS = 1024;
 
-    __device__ __forceinline__ mixed_row(const row_grid &grid, const T *first, const U *second,
-                                         T *output)
-        : first(first), second(second), output(output), width(grid.width) {
+    struct place {
+        const T *first;
+        const U *second;
+        T *output; // may be null
+    };
+
+    DEVICE void fetch(const row_grid &, const place &) {
     }
 
-    __device__ __forceinline__ void start() const {
+    __device__ __forceinline__ mixed_row(const row_grid &grid, const place &rows)
+        : first(rows.first), second(rows.second), output(rows.output), width(grid.width) {
     }
 
     template <class Terms>

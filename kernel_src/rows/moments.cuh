@@ -12,6 +12,7 @@
 #include "common/math.cuh"
 #include "common/reduce.cuh"
 #include "params/rows.h"
+#include "rows/leader.cuh"
 #if __CUDA_ARCH__ >= 900
 #include "common/cluster.cuh"
 #include "common/mbarrier.cuh"
@@ -86,9 +87,8 @@ DEVICE moments<Terms> merge_slots(const Terms &terms, const moments<Terms> *slot
 }
 
 // Merges the moments of all the threads that share a row: a block of at most THREADS, or from sm_90
-// on a cluster along x. It lives in shared memory. All those threads call open(), as early as they
-// can, and then merge(), once. What a thread's moments were computed from has been read by the time
-// any merge() returns.
+// on a cluster along x. It lives in shared memory, and is used once. What a thread's moments were
+// computed from has been read by the time any total() returns.
 template <class Terms, int THREADS> struct row_merger {
     moments<Terms> of_warps[THREADS / 32];
 #if __CUDA_ARCH__ >= 900
@@ -96,11 +96,12 @@ template <class Terms, int THREADS> struct row_merger {
     u64 received;
 #endif
 
+    // By all threads, as early as they can.
     __device__ __forceinline__ void open() {
 #if __CUDA_ARCH__ >= 900
         if (gridDim.x == 1)
             return;
-        if (threadIdx.x == 0) {
+        if (leads_block()) {
             barrier_init(shared_address(&received), 1);
             barrier_arrive_expecting(shared_address(&received), gridDim.x * sizeof(of_blocks[0]));
             publish_barriers();
@@ -110,21 +111,29 @@ template <class Terms, int THREADS> struct row_merger {
 #endif
     }
 
-    __device__ __forceinline__ moments<Terms> merge(const Terms &terms, moments<Terms> m) {
+    // By all threads.
+    __device__ __forceinline__ void offer(const Terms &terms, moments<Terms> m) {
         m = merge_warp(terms, m);
         if (threadIdx.x % 32 == 0)
             of_warps[threadIdx.x / 32] = m;
+#if __CUDA_ARCH__ >= 900
+        if (gridDim.x > 1)
+            cluster_wait();
+#endif
         __syncthreads();
-        if (blockDim.x > 32)
-            m = merge_slots(terms, of_warps, blockDim.x / 32);
+    }
+
+    // By the leading warp of each block, and all get the same bits. Each block sends to all, and
+    // none ends before it has heard from all.
+    __device__ __forceinline__ moments<Terms> total(const Terms &terms) {
+        const moments<Terms> m =
+            blockDim.x == 32 ? of_warps[0] : merge_slots(terms, of_warps, blockDim.x / 32);
 #if __CUDA_ARCH__ >= 900
         if (gridDim.x > 1) {
-            // Each block sends to all, and none ends before it has heard from all.
-            cluster_wait();
-            if (threadIdx.x < gridDim.x)
-                send_to_block(threadIdx.x, &of_blocks[blockIdx.x], m, &received);
+            if (threadIdx.x % 32 < gridDim.x)
+                send_to_block(threadIdx.x % 32, &of_blocks[blockIdx.x], m, &received);
             wait_for_messages(&received);
-            m = merge_slots(terms, of_blocks, gridDim.x);
+            return merge_slots(terms, of_blocks, gridDim.x);
         }
 #endif
         return m;

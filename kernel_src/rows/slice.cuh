@@ -2,10 +2,10 @@
 //
 //     | head | block 0's vectors | block 1's vectors | ... | tail |
 //
-// The head and the tail are the row's edges: under 32 elements in all, one for each of block 0's
-// first threads. The vectors between them are aligned in the output. Without an output they start
-// at a fixed column, so that the order of a sum does not depend on the row's address. An input that
-// is shifted against them is read as aligned pairs, which the edges keep inside the row.
+// The head and the tail are the row's edges: one element for each of block 0's first threads. The
+// vectors between them are aligned in the output. Without an output they start at a fixed column,
+// so that the order of a sum does not depend on the row's address. An input that is shifted against
+// them is read as aligned pairs, which the edges keep inside the row.
 #pragma once
 
 #include "common/types.cuh"
@@ -13,46 +13,59 @@
 
 constexpr int NO_COLUMN = -1;
 
-// This block's row. The grid may hold a few more than there are.
-DEVICE i64 row_of_block() {
-    return i64(blockIdx.z) * gridDim.y + blockIdx.y;
+// Tells the compiler what it forgets of a pointer that has passed through shared memory.
+template <class V> DEVICE V *in_global(V *address) {
+    __builtin_assume(__isGlobal(address));
+    return address;
 }
 
-// One thread for each row.
-DEVICE bool leads_row() {
-    return blockIdx.x == 0 && threadIdx.x == 0;
-}
+template <class T, int INPUTS> struct row_slice {
+    const T *inputs[INPUTS]; // these and the output point at column `first`
+    T *output;               // may be null
+    int first;
+    int count; // of this block's vectors
+    int body;  // elements in all the blocks' vectors
 
-template <int INPUTS> struct row_slice {
-    int first;         // the column at which this block's vectors start
-    int count;         // of those vectors
-    int edge;          // this thread's column among the edges, or NO_COLUMN
-    u32 shift[INPUTS]; // bytes by which each input's vectors are past a multiple of 16
-    bool shifted;      // for any input
+    // Bytes by which an input's vectors are past a multiple of 16.
+    __device__ __forceinline__ u32 shift(int input) const {
+        return u32(u64(inputs[input])) % 16;
+    }
+
+    __device__ __forceinline__ bool is_shifted() const {
+        return (shift(0) | shift(INPUTS - 1)) != 0;
+    }
+
+    // The aligned vector that holds an input's first element.
+    __device__ __forceinline__ const vec16 *vectors(int input) const {
+        return reinterpret_cast<const vec16 *>(inputs[input] - shift(input) / sizeof(T));
+    }
+
+    // This thread's column among the edges, or NO_COLUMN.
+    __device__ __forceinline__ int edge(int width) const {
+        const int column = threadIdx.x + (int(threadIdx.x) < first ? 0 : body);
+        return blockIdx.x == 0 && column < width ? column : NO_COLUMN;
+    }
 };
 
 template <class T, int INPUTS>
-DEVICE row_slice<INPUTS> slice_of(const row_grid &grid, const T *const (&inputs)[INPUTS],
-                                  const T *output) {
-    constexpr u32 SECTOR = 32; // bytes; memory is written in whole ones where it can be
+DEVICE row_slice<T, INPUTS> slice_of(const row_grid &grid, const T *const (&inputs)[INPUTS],
+                                     T *output) {
     constexpr int N = per_vec<T>;
-    int head = int((output ? -u32(u64(output)) % SECTOR : SECTOR) / sizeof(T));
-
-    row_slice<INPUTS> slice;
-    slice.shifted = false;
-#pragma unroll
-    for (int i = 0; i < INPUTS; i++) {
-        slice.shift[i] = u32(u64(inputs[i] + head)) % 16;
-        slice.shifted |= slice.shift[i] != 0;
-    }
-    const bool margins = slice.shifted || !output;
+    // Vectors start on a cache line, or on a sector where there are too few threads for such edges.
+    const u32 boundary = blockDim.x >= 128 ? 128 : 32;
+    int head = int((output ? -u32(u64(output)) & (boundary - 1) : boundary) / sizeof(T));
+    const bool margins = !output || (u64(inputs[0] + head) | u64(inputs[INPUTS - 1] + head)) % 16;
     head += margins && head < N ? N : 0;
     const int vectors = max((grid.width - head) / N - margins, 0);
-
     const int before = blockIdx.x * grid.slice;
+
+    row_slice<T, INPUTS> slice;
     slice.first = head + before * N;
     slice.count = max(min(vectors - before, grid.slice), 0);
-    const int edge = threadIdx.x + (int(threadIdx.x) < head ? 0 : vectors * N);
-    slice.edge = blockIdx.x == 0 && edge < grid.width ? edge : NO_COLUMN;
+    slice.body = vectors * N;
+#pragma unroll
+    for (int i = 0; i < INPUTS; i++)
+        slice.inputs[i] = inputs[i] + slice.first;
+    slice.output = output ? output + slice.first : nullptr;
     return slice;
 }

@@ -60,16 +60,38 @@ DEVICE float logprob_of(const row_grid &grid, const row_stats &stats, float logi
     return (logit - stats.top) * grid.inverse_temperature - stats.log_sum;
 }
 
-// Reduces a row that has started, and gives every thread the score. `token_logit` is 0 except in
-// the thread that leads the row.
-template <class T, class Row, class Merger>
-DEVICE token_score score_token(const row_grid &grid, const Row &row, Merger &merger, int id,
-                               T token_logit) {
-    const softmax_terms terms = {grid.exponent_scale};
-    moments<softmax_terms> m = row.reduce(terms, id);
-    m.sum[softmax_terms::TOKEN] = to_float(token_logit);
-    m = merger.merge(terms, m);
+// A block's slice of a row, and the token that it scores.
+template <class T> struct scored_slice {
+    row_slice<T, 1> slice;
+    int column; // the token's
+    bool is_read;
+    float fill; // what a row that is not read gives
+};
 
+// For the leading warp. `grad` is the row's, or null.
+template <class T, class Row>
+DEVICE scored_slice<T> open_scored(const scored_rows &in, i64 index, T *grad) {
+    const i64 id = token_of(in.choice, index);
+    const row_slice<T, 1> slice = slice_of<T, 1>(in.grid, {address_of<T>(in.logits, index)}, grad);
+    if (is_column(in.grid, id))
+        Row::fetch(in.grid, slice);
+    return {slice, int(id), is_column(in.grid, id), unread_score(id)};
+}
+
+// All threads reduce the row, and offer the merger what they found.
+template <class Row, class Merger>
+DEVICE void reduce_scored(const row_grid &grid, Row &row, Merger &merger, int column) {
+    const softmax_terms terms = {grid.exponent_scale};
+    const auto logit = leads_row() ? row.logit_at(column) : decltype(row.logit_at(0))();
+    moments<softmax_terms> m = row.reduce(terms, column);
+    m.sum[softmax_terms::TOKEN] = to_float(logit);
+    merger.offer(terms, m);
+}
+
+// For the leading warp, after that.
+template <class Merger> DEVICE token_score total_score(const row_grid &grid, Merger &merger) {
+    const softmax_terms terms = {grid.exponent_scale};
+    moments<softmax_terms> m = merger.total(terms);
     const float logit = m.sum[softmax_terms::TOKEN];
     raise_tops(terms, m, {logit});
     const float x = exponent_of(logit - m.top[0], terms.scale);
@@ -80,32 +102,28 @@ DEVICE token_score score_token(const row_grid &grid, const Row &row, Merger &mer
     return {stats, logprob_of(grid, stats, logit)};
 }
 
-// Writes the gradient of  by_logprob * logprob + by_entropy * entropy,  which is
+// The gradient of  by_logprob * logprob + by_entropy * entropy,  which is
 //
 //     (by_logprob * ([column is the token] - p) - by_entropy * p * (ln p + entropy)) / temperature
 //
-// Without ENTROPY, by_entropy must be 0. The token may be NO_COLUMN; only the thread that owns its
-// column needs the score's logprob.
-template <bool ENTROPY, class T, class Row>
-DEVICE void write_score_gradient(const row_grid &grid, const Row &row, T *output, int id,
-                                 const token_score &score, float by_logprob, float by_entropy) {
-    const row_stats &stats = score.stats;
+// In the other columns that is  2^x * (base + slope * x),  where x is the logit's exponent.
+struct score_gradient {
+    float top, base, slope;
+};
+
+DEVICE score_gradient gradient_of(const row_grid &grid, const row_stats &stats, float by_logprob,
+                                  float by_entropy) {
     const float share = -grid.inverse_temperature * expf(-stats.log_sum);
-    const float base = share * fmaf(by_entropy, stats.entropy - stats.log_sum, by_logprob);
-    const float slope = share * by_entropy * LN_2;
-    row.write([&](const float(&logit)[1]) {
-        const float below = logit[0] - stats.top;
-        if constexpr (!ENTROPY)
-            return fast_exp2(below * grid.exponent_scale) * base;
-        const float x = exponent_of(below, grid.exponent_scale);
-        return fast_exp2(x) * fmaf(slope, x, base);
-    });
-    if (!row.owns(id))
-        return;
+    return {stats.top, share * fmaf(by_entropy, stats.entropy - stats.log_sum, by_logprob),
+            share * by_entropy * LN_2};
+}
+
+DEVICE float token_gradient(const row_grid &grid, const token_score &score, float by_logprob,
+                            float by_entropy) {
     const float p = expf(score.logprob);
-    const float of_entropy = p == 0.0f ? 0.0f : p * (score.logprob + stats.entropy);
-    output[id] = from_float<T>(-grid.inverse_temperature *
-                               fmaf(by_logprob, expm1f(score.logprob), by_entropy * of_entropy));
+    const float of_entropy = p == 0.0f ? 0.0f : p * (score.logprob + score.stats.entropy);
+    return -grid.inverse_temperature *
+           fmaf(by_logprob, expm1f(score.logprob), by_entropy * of_entropy);
 }
 
 // Stores one fp32 result of a row, if the caller asked for it.

@@ -1,33 +1,29 @@
-// Where a block finds its slice's vectors. A source has
+// Where a block finds its slice's vectors, which it reads in rounds of so many from each input.
 //
-//     THREADS                      the most that its blocks have
-//     start(grid, from, shift, count, batch)
-//                                  by all threads, which then read `batch` vectors at a time
-//     await(vector)                before the first read of the batch that holds this vector
-//     load<SHIFTED>(input, vector) an aligned vector; a shifted input has one more than `count`
+//     THREADS                    the most that its blocks have
+//     fetch(slice)               by one warp, before a barrier
+//     await(vector)              before the first read of the round that holds this vector
+//     vectors(slice, input)      aligned; a shifted input has one more than the slice's count
 #pragma once
 
-#include "common/memory.cuh"
-#include "params/rows.h"
+#include "rows/slice.cuh"
 
 // Reads global memory in each pass.
-template <int INPUTS> struct streamed {
+template <class T, int INPUTS> struct streamed {
     static constexpr int THREADS = 1024;
-    const vec16 *vectors[INPUTS];
 
-    __device__ __forceinline__ void start(const row_grid &, const vec16 *const (&from)[INPUTS],
-                                          const u32 (&)[INPUTS], int, int) {
-#pragma unroll
-        for (int i = 0; i < INPUTS; i++)
-            vectors[i] = from[i];
+    __device__ __forceinline__ streamed(const row_grid &, int) {
+    }
+
+    __device__ __forceinline__ void fetch(const row_slice<T, INPUTS> &) const {
     }
 
     __device__ __forceinline__ void await(int) const {
     }
 
-    // A shifted input reads every vector twice, so L1 is of use to it alone.
-    template <bool SHIFTED> __device__ __forceinline__ vec16 load(int input, int vector) const {
-        return SHIFTED ? load_vec(vectors[input] + vector) : load_vec_once(vectors[input] + vector);
+    __device__ __forceinline__ const vec16 *vectors(const row_slice<T, INPUTS> &slice,
+                                                    int input) const {
+        return in_global(slice.vectors(input));
     }
 };
 
@@ -36,15 +32,15 @@ template <int INPUTS> struct streamed {
 
 // Copies the slice to shared memory once. It arrives in stages, so the first pass need not wait for
 // all of it.
-template <int INPUTS> struct on_chip {
+template <class T, int INPUTS> struct on_chip {
     static constexpr int THREADS = ROW_CHIP_THREADS;
     static constexpr int STAGES = 8;
     int pitch;
-    int stage_log2; // of the vectors in a stage, which is a whole number of batches
+    int stage_log2; // of the vectors in a stage, which is a whole number of rounds
 
-    DEVICE vec16 *memory() {
-        extern __shared__ vec16 slices[];
-        return slices;
+    __device__ __forceinline__ on_chip(const row_grid &grid, int round)
+        : pitch(grid.pitch),
+          stage_log2(32 - __clz(max((grid.slice + STAGES - 1) / STAGES, round) - 1)) {
     }
 
     DEVICE u32 barrier(int stage) {
@@ -52,36 +48,33 @@ template <int INPUTS> struct on_chip {
         return shared_address(&arrived[stage]);
     }
 
-    __device__ __forceinline__ void start(const row_grid &grid, const vec16 *const (&from)[INPUTS],
-                                          const u32 (&shift)[INPUTS], int count, int batch) {
-        pitch = grid.pitch;
-        stage_log2 = 32 - __clz(max((count + STAGES - 1) / STAGES, batch) - 1);
-        const int stage = threadIdx.x;
+    __device__ __forceinline__ void fetch(const row_slice<T, INPUTS> &slice) const {
+        const int stage = threadIdx.x % 32;
         const int begin = stage << stage_log2;
-        if (begin < count) {
-            const int end = min(begin + (1 << stage_log2), count);
-            barrier_init(barrier(stage), INPUTS);
-            publish_barriers();
+        if (begin >= slice.count)
+            return;
+        const int end = min(begin + (1 << stage_log2), slice.count);
+        barrier_init(barrier(stage), INPUTS);
+        publish_barriers();
 #pragma unroll
-            for (int i = 0; i < INPUTS; i++) {
-                // A shifted input is one vector ahead: a batch reads into the next one's first.
-                const int ahead = shift[i] != 0;
-                const int at = stage == 0 ? 0 : begin + ahead;
-                const u32 bytes = (end + ahead - at) * sizeof(vec16);
-                barrier_arrive_expecting(barrier(stage), bytes);
-                copy_bulk(shared_address(memory() + i * pitch + at), from[i] + at, bytes,
-                          barrier(stage));
-            }
+        for (int i = 0; i < INPUTS; i++) {
+            // A shifted input is one vector ahead: a round reads into the next one's first.
+            const int ahead = slice.shift(i) != 0;
+            const int at = stage == 0 ? 0 : begin + ahead;
+            const u32 bytes = (end + ahead - at) * sizeof(vec16);
+            barrier_arrive_expecting(barrier(stage), bytes);
+            copy_bulk(shared_address(vectors(slice, i) + at), slice.vectors(i) + at, bytes,
+                      barrier(stage));
         }
-        __syncthreads();
     }
 
     __device__ __forceinline__ void await(int vector) const {
         barrier_wait(barrier(vector >> stage_log2), 0);
     }
 
-    template <bool> __device__ __forceinline__ vec16 load(int input, int vector) const {
-        return memory()[input * pitch + vector];
+    __device__ __forceinline__ const vec16 *vectors(const row_slice<T, INPUTS> &, int input) const {
+        extern __shared__ __align__(128) vec16 slices[];
+        return slices + input * pitch;
     }
 };
 #endif

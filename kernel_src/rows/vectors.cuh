@@ -46,24 +46,29 @@ template <class T> DEVICE void erase(vec16 &v, u32 at) {
     }
 }
 
-// The 16 bytes that start `shift` bytes, a whole number of elements, into two vectors.
-template <class T> DEVICE vec16 shifted(const vec16 &low, const vec16 &high, u32 shift) {
-    u32 words[8];
+template <class T, int WORDS, int COUNT>
+DEVICE void shift_by_words(vec16 (&low)[COUNT], const vec16 (&high)[COUNT], u32 bits) {
 #pragma unroll
-    for (int i = 0; i < 4; i++) {
-        words[i] = low.word[i];
-        words[i + 4] = high.word[i];
+    for (int v = 0; v < COUNT; v++) {
+        const auto word = [&](int i) { return i < 4 ? low[v].word[i] : high[v].word[i - 4]; };
+#pragma unroll
+        for (int i = 0; i < 4; i++)
+            low[v].word[i] = sizeof(T) == 4
+                                 ? word(i + WORDS)
+                                 : __funnelshift_r(word(i + WORDS), word(i + WORDS + 1), bits);
     }
-#pragma unroll
-    for (int i = 0; i < 6; i++)
-        words[i] = shift & 8 ? words[i + 2] : words[i];
-#pragma unroll
-    for (int i = 0; i < 5; i++)
-        words[i] = shift & 4 ? words[i + 1] : words[i];
-    vec16 out;
-#pragma unroll
-    for (int i = 0; i < 4; i++)
-        out.word[i] =
-            sizeof(T) == 4 ? words[i] : __funnelshift_r(words[i], words[i + 1], shift * 8);
-    return out;
+}
+
+// Makes each of `low` the 16 bytes that start `shift` bytes, a whole number of elements, into it
+// and run on into `high`.
+template <class T, int COUNT>
+DEVICE void shift_vectors(vec16 (&low)[COUNT], const vec16 (&high)[COUNT], u32 shift) {
+    if (shift < 4)
+        shift_by_words<T, 0>(low, high, shift * 8);
+    else if (shift < 8)
+        shift_by_words<T, 1>(low, high, shift * 8);
+    else if (shift < 12)
+        shift_by_words<T, 2>(low, high, shift * 8);
+    else
+        shift_by_words<T, 3>(low, high, shift * 8);
 }

@@ -130,10 +130,9 @@ static geok_status plan_rows(geok_call *call, const geok_policy_loss_args *args,
     const size_t dtype = geok_float_index(args->logits->dtype);
     const geok_row_work work = {
         .logits = args->logits,
-        .inputs = 1,
+        .output = args->grad,
         .temperature = args->temperature,
         .reduces = true,
-        .writes = args->grad != NULL,
         .streamed = &streamed[dtype],
         .on_chip = &on_chip[dtype],
     };

@@ -88,10 +88,10 @@ static geok_status plan_rows(geok_call *call, const geok_reverse_kl_args *args,
     const size_t teacher = geok_float_index(args->teacher->dtype);
     const geok_row_work work = {
         .logits = args->student,
-        .inputs = 2,
+        .beside = args->teacher,
+        .output = args->grad,
         .temperature = args->temperature,
         .reduces = true,
-        .writes = args->grad != NULL,
         .streamed = &streamed[student * GEOK_COUNT(on_chip) + teacher],
         .on_chip = student == teacher ? &on_chip[student] : NULL,
     };

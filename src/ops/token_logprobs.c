@@ -48,7 +48,6 @@ static geok_status run_on_gpu(geok_call *call, const void *raw) {
         geok_check_device_ids(call, args->token_ids, args->mask, geok_tensor_width(args->logits)));
     const geok_row_work work = {
         .logits = args->logits,
-        .inputs = 1,
         .temperature = args->temperature,
         .reduces = true,
         .streamed = &variants[geok_float_index(args->logits->dtype)],

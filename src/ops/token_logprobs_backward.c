@@ -72,9 +72,8 @@ static geok_status run_on_gpu(geok_call *call, const void *raw) {
     GEOK_TRY(geok_check_device_ids(call, args->token_ids, args->mask, vocabulary_of(args)));
     const geok_row_work work = {
         .logits = args->logits,
-        .inputs = 1,
+        .output = args->grad_logits,
         .temperature = args->temperature,
-        .writes = true,
         .streamed = &variants[geok_float_index(args->logits->dtype)],
     };
     geok_row_plan plan;

@@ -3,8 +3,20 @@
 #include <float.h>
 #include <math.h>
 
+#include "ops/common/params.h"
+
 #define VECTOR_BYTES 16
+#define LINE_VECTORS 8
 #define RESERVED_SHARED 1024 /* bytes that the system takes for each block */
+
+static int64_t inputs_of(const geok_row_work *work) {
+    return work->beside ? 2 : 1;
+}
+
+static bool rows_are_aligned(const geok_tensor *tensor) {
+    const strided_view view = geok_row_view(tensor);
+    return geok_view_aligned(&view, VECTOR_BYTES);
+}
 
 static int64_t vectors_of(const geok_row_work *work) {
     return geok_tensor_width(work->logits) * (int64_t)geok_dtype_size(work->logits->dtype) /
@@ -19,10 +31,9 @@ static uint32_t shares_of(int64_t total, int64_t each, uint32_t least, uint32_t 
     return shares;
 }
 
-/* Slices are an even number of vectors, so that no two blocks write one 32-byte sector. */
+/* Slices are whole cache lines, in global and in shared memory. */
 static void divide(const geok_row_work *work, uint32_t blocks, geok_row_plan *plan) {
-    plan->grid.slice = (int)geok_round_up(geok_ceil_div(vectors_of(work), blocks), 2);
-    plan->grid.pitch = plan->grid.slice + 1;
+    plan->grid.slice = (int)geok_round_up(geok_ceil_div(vectors_of(work), blocks), LINE_VECTORS);
     plan->launch.grid[0] = blocks;
     plan->launch.cluster[0] = work->reduces && blocks > 1 ? blocks : 0;
 }
@@ -40,24 +51,30 @@ static geok_status plan_on_chip(geok_call *call, const geok_row_work *work, geok
                                 bool *placed) {
     const geok_gpu *gpu = call->scope.gpu;
     const int64_t room = gpu->shared_per_sm / 3 - RESERVED_SHARED - ROW_STATIC_SHARED;
-    const int64_t column_bytes = (int64_t)work->inputs * VECTOR_BYTES;
-    divide(work, shares_of(vectors_of(work), room / column_bytes - 2, 1, ROW_MOST_BLOCKS), plan);
+    const int64_t column_bytes = inputs_of(work) * VECTOR_BYTES;
+    /* An input that is shifted against the output keeps one more vector. */
+    const bool aligned = rows_are_aligned(work->logits) && rows_are_aligned(work->beside) &&
+                         rows_are_aligned(work->output);
+    const int spare = aligned ? 0 : LINE_VECTORS;
+    const int64_t most = room / column_bytes / LINE_VECTORS * LINE_VECTORS - spare;
+    divide(work, shares_of(vectors_of(work), most, 1, ROW_MOST_BLOCKS), plan);
+    plan->grid.pitch = plan->grid.slice + spare;
     const int64_t bytes = plan->grid.pitch * column_bytes;
     if (bytes + ROW_STATIC_SHARED > gpu->shared_per_block)
         return GEOK_OK;
     plan->variant = work->on_chip;
-    plan->launch.block[0] = shares_of(bytes, 512, 32, ROW_CHIP_THREADS);
+    plan->launch.block[0] = shares_of(bytes, 256, 32, ROW_CHIP_THREADS);
     plan->launch.shared_bytes = (uint32_t)bytes;
     return can_place(call, plan, placed);
 }
 
 static void plan_streamed(const geok_row_work *work, uint32_t most_blocks, geok_row_plan *plan) {
-    const int64_t bytes = vectors_of(work) * VECTOR_BYTES * work->inputs;
-    const uint32_t blocks = shares_of(bytes, work->reduces ? 160 << 10 : 32 << 10, 1, most_blocks);
+    const int64_t bytes = vectors_of(work) * VECTOR_BYTES * inputs_of(work);
+    const uint32_t blocks = shares_of(bytes, work->reduces ? 320 << 10 : 32 << 10, 1, most_blocks);
     divide(work, blocks, plan);
     plan->variant = work->streamed;
     plan->launch.block[0] =
-        shares_of(bytes / blocks, 256, 32, work->reduces && work->writes ? 1024 : 256);
+        shares_of(bytes / blocks, 256, 32, work->reduces && work->output ? 512 : 256);
     plan->launch.shared_bytes = 0;
 }
 
@@ -67,7 +84,7 @@ static geok_status choose(geok_call *call, const geok_row_work *work, geok_row_p
         return GEOK_OK;
     }
     bool placed = false;
-    if (call->scope.hopper && work->writes && work->on_chip)
+    if (call->scope.hopper && work->output && work->on_chip)
         GEOK_TRY(plan_on_chip(call, work, plan, &placed));
     if (call->scope.hopper && !placed) {
         plan_streamed(work, 8, plan);

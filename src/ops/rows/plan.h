@@ -10,12 +10,13 @@
 #define GEOK_MOST_WIDTH ((int64_t)1 << 30)
 
 typedef struct geok_row_work {
-    const geok_tensor *logits; /* the first input */
-    int inputs;                /* rows that are read side by side */
+    const geok_tensor *logits;
+    const geok_tensor *beside; /* optional: more logits, whose rows are read side by side */
+    const geok_tensor *output; /* optional: like the logits */
     double temperature;
-    bool reduces, writes;
+    bool reduces;
     geok_variant *streamed;
-    geok_variant *on_chip; /* optional, for work that both reduces and writes */
+    geok_variant *on_chip; /* optional, for work that reduces and has an output */
 } geok_row_work;
 
 typedef struct geok_row_plan {
