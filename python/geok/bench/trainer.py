@@ -94,7 +94,7 @@ def _measure(
         model = transformers.Qwen2ForCausalLM(transformers.Qwen2Config(**shape)).to(dtype)
 
     def rollout(prompts: list[str], trainer: object) -> dict[str, Any]:
-        ids = torch.randint(2, shape["vocab_size"], (len(prompts), tokens)).tolist()
+        ids = torch.randint(2, shape["vocab_size"], (len(prompts), tokens - 1)).tolist()
         return {"prompt_ids": [[2]] * len(prompts), "completion_ids": ids, "logprobs": None}
 
     def reward(completions: list[str], **kwargs: object) -> list[float]:
