@@ -111,6 +111,17 @@ START_TEST(precompile_draws_a_bar_on_a_terminal) {
 }
 END_TEST
 
+START_TEST(diagnostics_gives_the_version_of_a_driver_that_fails) {
+    use_fake_gpus("90");
+    setenv("FAKE_CUDA_VERSION", "12040", 1);
+    setenv("FAKE_CUDA_FAIL", "cuInit=803", 1);
+    const char *json = exits(1, DIAGNOSE("--json")).out;
+    ck_assert_int_eq(json_integer(json, "driver"), 12040);
+    ck_assert_int_eq(json_integer(json, "status"), GEOK_ERR_NO_DRIVER);
+    assert_contains(json, "does not match the kernel module");
+}
+END_TEST
+
 /* The fake driver runs no kernel, so every result is wrong: the self-test must notice. */
 START_TEST(the_self_test_compares_results) {
     use_fake_gpus("90");
@@ -170,6 +181,7 @@ TEST_SUITE(tools, runtime_tools) {
     ADD_TEST(precompiles_once_however_the_target_is_spelt, ON_HOST);
     ADD_TEST(precompile_reports_failure, ON_HOST);
     ADD_TEST(precompile_draws_a_bar_on_a_terminal, ON_HOST);
+    ADD_TEST(diagnostics_gives_the_version_of_a_driver_that_fails, ON_HOST);
     ADD_TEST(the_self_test_compares_results, ON_HOST);
     ADD_TEST(a_cache_ships_to_a_machine_with_no_compiler, ON_HOST);
 }
