@@ -1,4 +1,4 @@
-// One block adds up the sums that the blocks of smooth_l1_loss.cu left, in a fixed order.
+// One block adds up the sums that the blocks of a smooth L1 kernel left, in a fixed order.
 #include "common/memory.cuh"
 #include "common/reduce.cuh"
 #include "params/smooth_l1_loss.h"

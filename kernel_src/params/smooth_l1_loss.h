@@ -16,13 +16,13 @@ enum {
 
 enum {
     SMOOTH_L1_MOST_THREADS = 1024,
-    SMOOTH_L1_VECS = 2, /* of each operand, in flight in a thread of the dense kernel */
-    SMOOTH_L1_STEP = 4  /* elements that a thread of the strided kernel takes at a time */
+    SMOOTH_L1_VECS = 2 /* of each operand, in flight in a thread of the dense kernel */
 };
 
 typedef struct smooth_l1_params {
-    long long steps; /* whole vectors, or steps of the strided kernel */
-    long long span;  /* steps for each block */
+    long long steps;
+    long long row_steps; /* in the innermost dimension */
+    long long span;      /* steps for each block */
     void *data[SMOOTH_L1_OPERANDS];
     int dtypes[SMOOTH_L1_OPERANDS]; /* 0: absent */
     float beta, inverse_beta;
@@ -33,8 +33,8 @@ typedef struct smooth_l1_params {
     /* Optional: receives each block's sum, or from a lone block the reduced loss. */
     float *sums;
     struct {
-        long long size, strides[SMOOTH_L1_OPERANDS];
-    } dims[VIEW_MAX_INNER + 1]; /* innermost first */
+        long long size, strides[SMOOTH_L1_OPERANDS]; /* in bytes */
+    } dims[VIEW_MAX_INNER + 1];                      /* innermost first */
 } smooth_l1_params;
 
 typedef struct smooth_l1_finish_params {

@@ -3,6 +3,7 @@
 #include <geok/smooth_l1_loss.h>
 
 #include "core/element.h"
+#include "ops/refusals.h"
 #include "support/suite.h"
 #include "trial/trial.h"
 
@@ -97,16 +98,19 @@ START_TEST(broadcasts_and_promotes) {
 }
 END_TEST
 
-/* Style 0 is contiguous, 1 has any strides, and 2 also mixes dtypes and broadcasts. */
+/* Style 0 is contiguous, 1 has any strides, 2 also mixes dtypes and broadcasts, and 3 does
+ * so with aligned rows. */
 static geok_tensor *draw(trial *t, const char *name, unsigned role, trial_layout layout,
                          int style) {
-    if (style == 2 && role == TRIAL_IN) {
+    if (style >= 2 && role == TRIAL_IN) {
         layout.view.dtype = (int32_t)trial_pick(t, GEOK_F32, GEOK_BF16);
         for (int64_t d = 0; d < layout.view.rank; d++)
             layout.view.shape[d] = trial_pick(t, 0, 2) ? layout.view.shape[d] : 1;
     }
     geok_tensor *tensor = trial_tensor(
-        t, name, role, style ? trial_scatter(t, layout, trial_pick(t, 0, 1), 1) : layout);
+        t, name, role,
+        style ? trial_scatter(t, layout, style == 3 || trial_pick(t, 0, 1), style == 3 ? 4 : 1)
+              : layout);
     if (role & TRIAL_IN)
         trial_fill_normal(t, tensor, 0, 1);
     return tensor;
@@ -119,13 +123,13 @@ START_TEST(matches_on_random_layouts_and_options) {
     trial *t = trial_new(test_device(), (uint64_t)_i);
     geok_smooth_l1_loss_args *args =
         TRIAL_BIND(t, geok_smooth_l1_loss, geok_smooth_l1_loss_args, GEOK_SMOOTH_L1_LOSS_ARGS_INIT);
-    const int style = _i / 3 % 3;
+    const int style = _i / 3 % 4;
     int64_t shape[GEOK_MAX_RANK] = {0};
-    const int64_t width = widths[(size_t)_i / 9 % GEOK_COUNT(widths)];
+    const int64_t width = widths[(size_t)_i / 12 % GEOK_COUNT(widths)];
     const int64_t rank = trial_pick(t, 1, width < 16 ? GEOK_MAX_RANK : width < 16384 ? 3 : 1);
     for (int64_t d = 0; d < rank; d++)
         shape[d] = trial_pick(t, 1, 3);
-    shape[trial_pick(t, 0, rank - 1)] = width;
+    shape[style == 3 ? rank - 1 : trial_pick(t, 0, rank - 1)] = width;
     const int32_t dtype = (int32_t)trial_pick(t, GEOK_F32, GEOK_BF16);
     args->input = draw(t, "input", TRIAL_IN, trial_layout_of(dtype, rank, shape), style);
     args->target = draw(t, "target", TRIAL_IN, trial_layout_of(dtype, rank, shape), style);
@@ -152,14 +156,17 @@ START_TEST(matches_on_random_layouts_and_options) {
                               trial_layout_of(dtype, trial_pick(t, 0, 2) ? rank : 0, shape), style);
     if (trial_pick(t, 0, 1))
         trial_scalar(t, &args->grad_scale, GEOK_F32, -300);
-    if (wanted == 1)
+    const geok_tensor *const outputs[] = {args->loss, args->grad, args->grad_target};
+    if (wanted != 1) {
+        assert_ok(trial_verify(t));
+        for (size_t i = 0; i < GEOK_COUNT(outputs); i++)
+            ck_assert(!outputs[i] || isfinite(trial_get(t, outputs[i], 0)));
+    }
+    if (args->loss) {
         TRIAL_SWITCH(t, geok_smooth_l1_loss_fwd);
-    assert_ok(trial_verify(t));
-    ck_assert(isfinite(trial_get(t,
-                                 args->loss   ? args->loss
-                                 : args->grad ? args->grad
-                                              : args->grad_target,
-                                 0)));
+        assert_ok(trial_verify(t));
+        ck_assert(isfinite(trial_get(t, args->loss, 0)));
+    }
     trial_free(t);
 }
 END_TEST
@@ -249,11 +256,6 @@ START_TEST(refuses_bad_arguments) {
     geok_tensor repeated = *args->grad;
     repeated.strides[0] = 0;
     const geok_tensor first_row = trial_narrow(args->loss, 0, 0, 1);
-#define REFUSES(field, value, status, message)   \
-    args->field = (value);                       \
-    assert_fails(trial_run(t), status, message); \
-    *args = good
-#define SPARE(...) trial_tensor(t, "spare", TRIAL_OUT, LAYOUT(__VA_ARGS__))
     REFUSES(target, NULL, GEOK_ERR_ARGUMENT, "geok_smooth_l1_loss: target is required");
     REFUSES(target, SPARE(GEOK_I32, 3, 4), GEOK_ERR_DTYPE, "target is int32");
     REFUSES(target, SPARE(GEOK_F16, 3), GEOK_ERR_SHAPE,
@@ -283,7 +285,7 @@ END_TEST
 TEST_SUITE(ops, smooth_l1_loss) {
     ADD_LOOP(gives_the_known_values, ON_BOTH, 2 * GEOK_COUNT(known));
     ADD_TEST(broadcasts_and_promotes, ON_BOTH);
-    ADD_LOOP(matches_on_random_layouts_and_options, ON_BOTH, 2 * 9 * GEOK_COUNT(widths));
+    ADD_LOOP(matches_on_random_layouts_and_options, ON_BOTH, 2 * 12 * GEOK_COUNT(widths));
     ADD_LOOP(overwrites_its_inputs_on_request, ON_BOTH, 2);
     ADD_LOOP(the_gradient_matches_finite_differences, ON_HOST, 6);
     ADD_LOOP(reaches_past_two_billion_elements, ON_GPU | SLOW, 2);

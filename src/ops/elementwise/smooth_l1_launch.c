@@ -9,7 +9,7 @@
 #include "params/smooth_l1_loss.h"
 #include "programs.h"
 
-#define THREADS 256
+#define THREADS 512
 #define VECS SMOOTH_L1_VECS
 /* Up to here a mean or sum takes one block, which saves the workspace and the second kernel. */
 #define LONE_BLOCK_ELEMENTS 16384
@@ -17,20 +17,30 @@
 
 enum {
     FINISH,
-    STRIDED,
+    SPREAD,
+    PACKED,
     DENSE
 };
 
-#define VARIANT(kind, program_name, defines)                                     \
-    {                                                                            \
-        .name = "smooth_l1_loss." kind, .program = &geok_program_##program_name, \
-        .entry = #program_name, .options = (defines)                             \
+#define VARIANT(kind, file, defines)                                               \
+    {                                                                              \
+        .name = "smooth_l1_loss." kind, .program = &geok_program_smooth_l1_##file, \
+        .entry = "smooth_l1_loss", .options = (defines)                            \
     }
+#define DENSE_PAIR(type)                               \
+    VARIANT(type, dense, "-DT=" type " -DSUM_ONLY=0"), \
+        VARIANT(type ".sum", dense, "-DT=" type " -DSUM_ONLY=1")
 
 geok_variant geok_smooth_l1_variants[] = {
-    VARIANT("finish", smooth_l1_finish, ""),     VARIANT("strided", smooth_l1_loss, ""),
-    VARIANT("f32", smooth_l1_loss, "-DT=f32"),   VARIANT("f16", smooth_l1_loss, "-DT=f16"),
-    VARIANT("bf16", smooth_l1_loss, "-DT=bf16"),
+    {.name = "smooth_l1_loss.finish",
+     .program = &geok_program_smooth_l1_finish,
+     .entry = "smooth_l1_finish",
+     .options = ""},
+    VARIANT("spread", strided, "-DPACKED=0 -DSUM_ONLY=0"),
+    VARIANT("packed", strided, "-DPACKED=1 -DSUM_ONLY=0"),
+    DENSE_PAIR("f32"),
+    DENSE_PAIR("f16"),
+    DENSE_PAIR("bf16"),
 };
 
 static bool is_uniform(const geok_tensor *tensor) {
@@ -62,24 +72,40 @@ static void describe_operands(const geok_smooth_l1_loss_args *args, smooth_l1_pa
         params->dtypes[i] = operands[i]->dtype;
         for (int d = 0; d < walk.rank; d++)
             params->dims[d].strides[i] =
-                walk.dims[d].dim < 0 ? 1 : operands[i]->strides[walk.dims[d].dim];
+                (int64_t)geok_dtype_size(operands[i]->dtype) *
+                (walk.dims[d].dim < 0 ? 1 : operands[i]->strides[walk.dims[d].dim]);
     }
 }
 
-static bool is_dense(const smooth_l1_params *params) {
-    bool dense = params->rank == 1;
-    for (int i = 0; dense && i < SMOOTH_L1_OPERANDS; i++)
-        dense = params->dtypes[i] == 0 ||
-                (params->dtypes[i] == params->dtypes[0] && params->dims[0].strides[i] == 1 &&
-                 (uintptr_t)params->data[i] % 16 == 0);
-    return dense;
+/* The fastest kernel that can take one operand. */
+static int best_for(const smooth_l1_params *params, int operand) {
+    const int64_t size = (int64_t)geok_dtype_size(params->dtypes[operand]);
+    const int64_t stride = params->dims[0].strides[operand];
+    uint64_t starts = (uintptr_t)params->data[operand];
+    for (int d = 1; d < params->rank; d++)
+        starts |= (uint64_t)params->dims[d].strides[operand];
+    if (stride == 0)
+        return PACKED;
+    if (stride != size || starts % (uint64_t)(4 * size) != 0)
+        return SPREAD;
+    return params->rank == 1 && params->dtypes[operand] == params->dtypes[0] && starts % 16 == 0
+               ? DENSE
+               : PACKED;
 }
 
-static int64_t strided_steps(const smooth_l1_params *params) {
-    int64_t steps = geok_ceil_div(params->dims[0].size, SMOOTH_L1_STEP);
+static int choose_kind(const smooth_l1_params *params) {
+    int kind = DENSE;
+    for (int operand = 0; operand < SMOOTH_L1_OPERANDS; operand++)
+        if (params->dtypes[operand] != 0)
+            kind = (int)geok_min(kind, best_for(params, operand));
+    return kind == PACKED && params->dims[0].size % 4 != 0 ? SPREAD : kind;
+}
+
+static void count_steps(smooth_l1_params *params, bool dense, int64_t per_vec) {
+    const int64_t width = params->dims[0].size;
+    params->steps = params->row_steps = dense ? width / per_vec : geok_ceil_div(width, 4);
     for (int d = 1; d < params->rank; d++)
-        steps *= params->dims[d].size;
-    return steps;
+        params->steps *= params->dims[d].size;
 }
 
 /* Blocks that live briefly keep the memory traffic in order, which is fastest; but each leaves a
@@ -114,10 +140,11 @@ geok_status geok_smooth_l1_launch(geok_call *call, const geok_smooth_l1_loss_arg
         .grad_scale = geok_scalar_param(&args->grad_scale, 1),
     };
     describe_operands(args, &params);
-    const bool dense = is_dense(&params);
+    const int kind = choose_kind(&params);
+    const bool dense = kind == DENSE;
     const int64_t per_vec = 16 / (int64_t)geok_dtype_size(args->input->dtype);
     const int64_t blocks = most_blocks(count, per_vec, reduced);
-    params.steps = dense ? count / per_vec : strided_steps(&params);
+    count_steps(&params, dense, per_vec);
     params.span = geok_round_up(geok_ceil_div(geok_max(params.steps, 1), geok_max(blocks, 1)),
                                 THREADS * (dense ? VECS : 1));
 
@@ -133,8 +160,10 @@ geok_status geok_smooth_l1_launch(geok_call *call, const geok_smooth_l1_loss_arg
         params.sums = finishes ? workspace : args->loss->data;
     if (finishes)
         GEOK_TRY(geok_jit_load(&call->scope, &geok_smooth_l1_variants[FINISH]));
-    const size_t kind = dense ? DENSE + geok_float_index(args->input->dtype) : STRIDED;
+    const bool sum_only = reduced && !args->grad && !args->grad_target;
+    const size_t row =
+        (size_t)kind + (dense ? 2 * geok_float_index(args->input->dtype) + sum_only : 0);
     GEOK_TRY(
-        geok_call_launch(call, &geok_smooth_l1_variants[kind], &launch, &params, sizeof params));
+        geok_call_launch(call, &geok_smooth_l1_variants[row], &launch, &params, sizeof params));
     return finishes ? launch_finish(call, &params, launch.grid[0], args->loss) : GEOK_OK;
 }

@@ -6,7 +6,7 @@
 
 #include "ops/common/call.h"
 
-extern geok_variant geok_smooth_l1_variants[5];
+extern geok_variant geok_smooth_l1_variants[9];
 
 /* Takes checked arguments whose inputs are already expanded to one shape. Any output may be NULL.
  */
