@@ -1,169 +1,112 @@
-// BNPO and GRPO. Each block takes a run of the batch's quads, so sequences of any length spread
-// evenly. A gradient needs its token count first. With ALONE the grid is one block or one cluster,
-// and each block counts for itself; else token_count.cu runs just before.
+// BNPO and GRPO at any size. Each block takes a run of the batch's quads, so sequences of any
+// length spread evenly. token_count.cu runs just before, and this kernel starts loading meanwhile.
 //
-// Options: ALONE is 0 or 1. T and PACKED choose a kind of quad; without them, tokens go one by one.
-#include "tokens/mask.cuh"
-#include "tokens/quad.cuh"
-#include "tokens/sums.cuh"
+// Options: T and PACKED choose a kind of quad; without them it is any_quad.
+#include "tokens/stages.cuh"
 
-#ifdef T
-using tokens = quad<T, PACKED>;
-#else
-using tokens = lone_token;
-#endif
 using index_type = tokens::index_type;
 
-#if ALONE
-__shared__ float own_counts[ALONE_ROWS];
-
-// Counts the whole mask, and returns that count; or for GRPO, the sequences of steps [first, end).
-DEVICE float count_tokens(const token_loss_params &p, u32 first, u32 end) {
-    const mask_pieces &m = p.pieces;
-    if (m.rows == 0)
-        return 0.0f;
-    const u32 first_row = m.by_row ? sequence_of(p, first) : 0;
-    const u32 end_row = m.by_row ? sequence_of(p, end - 1) + 1 : u32(m.rows);
-    count_rows(m, first_row, end_row, 0, own_counts + first_row);
-    __syncthreads();
-    return m.by_row ? 0.0f : own_counts[0];
+DEVICE tokens start_quad(const grid_loss_params &g, index_type index) {
+    tokens own;
+    if constexpr (sizeof(index_type) == 4)
+        own.sequence = u32(__umul64hi(index + 1, g.steps_reciprocal)); // exact below 2^31
+    else
+        own.sequence = index_type(u64(index) / u64(g.loss.steps));
+    own.step = index - own.sequence * index_type(g.loss.steps);
+    own.start(g.loss);
+    return own;
 }
 
-DEVICE float count_of(const token_loss_params &, i64 sequence) {
-    return own_counts[sequence];
-}
-#else
-// Waits for the count kernel, and adds up its counts unless they are GRPO's.
-DEVICE float count_tokens(const token_loss_params &p, index_type, index_type) {
-    __shared__ float slots[32];
-    wait_for_previous_kernel();
-    if (p.pieces.rows == 0 || p.pieces.by_row)
-        return 0.0f;
-    float count = 0.0f;
+// The sum of every `stride`-th of `parts` counts from `part` on. Mostly there is just one, and then
+// this does not wait for it.
+DEVICE float add_counts(const float *counts, int parts, int part, int stride) {
+    float count = part < parts ? counts[part] : 0.0f;
 #pragma unroll 1
-    for (int block = threadIdx.x; block < p.count_blocks; block += blockDim.x)
-        count += p.counts[block];
-    return block_reduce(count, add(), 0.0f, slots);
-}
-
-DEVICE float count_of(const token_loss_params &p, i64 sequence) {
-    const float *counts = p.counts + sequence * p.pieces.parts;
-    float count = counts[0];
-#pragma unroll 1
-    for (int part = 1; part < p.pieces.parts; part++)
+    for (part += stride; part < parts; part += stride)
         count += counts[part];
     return count;
 }
-#endif
 
-constexpr int N = tokens::size;
-
-// 1 / x within 1 ulp, and exactly for a power of two.
-DEVICE float fast_reciprocal(float x) {
-    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
-    return x;
+DEVICE void block_sum(const token_loss_params &p, sums &value) {
+    gather_warps(p, value);
+    if (threadIdx.x < 32)
+        warp_sum(p, value, GRID_THREADS / 32);
 }
 
-// In these stages, each option is tested once for all N tokens.
-DEVICE void policy_stage(const token_loss_params &p, const token *values, const u32 *counted,
-                         token_terms *terms, sums &total) {
-    float log_ratios[N];
+// The last block to finish adds up the sums of all, in a fixed order. True in the thread that then
+// holds the total.
+DEVICE bool grid_sum(const grid_loss_params &g, sums &value) {
+    block_sum(g.loss, value);
+    u32 earlier = 0;
+    if (threadIdx.x == 0) {
 #pragma unroll
-    for (int k = 0; k < N; k++)
-        log_ratios[k] = log_ratio_of(values[k], true);
-    if (!is_present(p.inputs.old))
-#pragma unroll
-        for (int k = 0; k < N; k++)
-            log_ratios[k] = log_ratio_of(values[k], false);
-#pragma unroll
-    for (int k = 0; k < N; k++)
-        terms[k] = policy_terms(p.inputs, values[k], log_ratios[k]);
-    if (!p.metrics)
-        return;
-#pragma unroll
-    for (int k = 0; k < N; k++) {
-        total.at[SUM_LOW] += (counted[k] != 0) & (terms[k].excess < 0.0f);
-        total.at[SUM_HIGH] +=
-            (counted[k] != 0) & (terms[k].excess > 0.0f) & (values[k].advantage > 0.0f);
+        for (int i = 0; i < TOKEN_SUMS; i++)
+            g.partials[i * gridDim.x + blockIdx.x] = value.at[i];
+        // This publishes the block's sums, and makes those of the earlier blocks visible.
+        asm volatile("atom.acq_rel.gpu.global.add.u32 %0, [%1], 1;"
+                     : "=r"(earlier)
+                     : "l"(g.finished)
+                     : "memory");
     }
-}
-
-DEVICE void kl_stage(const token_loss_params &p, const token *values, const u32 *counted,
-                     token_terms *terms, sums &total) {
-    if (!is_present(p.inputs.ref))
-        return;
+    if (!__syncthreads_or(threadIdx.x == 0 && earlier == gridDim.x - 1))
+        return false;
+    value = {};
+#pragma unroll 1
+    for (u32 base = threadIdx.x; base < gridDim.x; base += 4 * GRID_THREADS)
 #pragma unroll
-    for (int k = 0; k < N; k++) {
-        add_kl_term(p.inputs, values[k], terms[k]);
-        if (counted[k])
-            total.at[SUM_KL] += terms[k].kl;
-    }
-}
-
-// Adds the counted tokens to `total`, and stores their gradient: 0 unless it `flows`.
-DEVICE void add_tokens(const token_loss_params &p, const tokens &own, float scale, bool flows,
-                       sums &total) {
-    u32 counted[N];
-    own.read_mask(p, counted);
-    const float share =
-        p.pieces.by_row ? fast_reciprocal(fmaxf(count_of(p, own.sequence), 1.0f)) : 1.0f;
-    token values[N];
-    token_terms terms[N];
-    own.read_tokens(p, values);
-    policy_stage(p, values, counted, terms, total);
-    kl_stage(p, values, counted, terms, total);
-
-    float gradient[N];
-    float loss = 0.0f;
+        for (int k = 0; k < 4; k++)
 #pragma unroll
-    for (int k = 0; k < N; k++) {
-        gradient[k] = (counted[k] != 0) & flows ? terms[k].slope * (scale * share) : 0.0f;
-        if (counted[k]) {
-            loss += terms[k].loss;
-            total.at[SUM_COUNT] += 1.0f;
-        }
-    }
-    total.at[SUM_LOSS] += loss * share;
-    if (is_present(p.grad))
-        own.store_gradient(p, gradient);
+            for (int i = 0; i < TOKEN_SUMS; i++) {
+                const u32 block = base + k * GRID_THREADS;
+                value.at[i] += block < gridDim.x ? g.partials[i * gridDim.x + block] : 0.0f;
+            }
+    block_sum(g.loss, value);
+    return threadIdx.x == 0;
 }
 
-DEVICE void store_results(const token_loss_params &p, const sums &total, float given_divisor) {
-    const float count = fmaxf(total.at[SUM_COUNT], 1.0f);
-    const float divisor = p.by_count ? count : given_divisor;
-    *p.loss = divisor == 0.0f ? 0.0f : total.at[SUM_LOSS] / divisor;
-    if (!p.metrics)
-        return;
-    const float metrics[] = {total.at[SUM_KL], total.at[SUM_LOW], total.at[SUM_HIGH],
-                             total.at[SUM_LOW] + total.at[SUM_HIGH]};
-#pragma unroll
-    for (int i = 0; i < 4; i++)
-        p.metrics[i * p.metrics_stride] = metrics[i] / count;
-}
-
-KERNEL void __launch_bounds__(ALONE ? ALONE_THREADS : GRID_THREADS, ALONE ? 1 : GRID_BLOCKS_PER_SM)
-    token_loss(PARAMS(token_loss_params) p) {
-    if (ALONE) {
-        announce_start();
-        wait_for_previous_kernel();
-    }
-    const index_type first = blockIdx.x * index_type(p.span);
-    const index_type end = min(first + index_type(p.span), index_type(p.total_steps));
-    index_type index = first + threadIdx.x;
-    tokens own;
-    if (index < end)
-        own.start(p, index); // its loads travel while the mask is counted
-    const float count = count_tokens(p, first, end);
-    const float divisor = p.by_count ? fmaxf(count, 1.0f) : load_scalar(p.divisor);
-    const float scale = load_scalar(p.grad_scale) / divisor;
+KERNEL void __launch_bounds__(GRID_THREADS, GRID_BLOCKS_PER_SM)
+    token_loss(PARAMS(grid_loss_params) g) {
+    __shared__ float slots[32];
+    const token_loss_params &p = g.loss;
+    const index_type first = blockIdx.x * index_type(g.span);
+    const index_type end = min(first + index_type(g.span), index_type(g.total_steps));
+    tokens next;
+    if (first + threadIdx.x < end)
+        next = start_quad(g, first + threadIdx.x);
 
     sums total = {};
-    while (index < end) {
-        add_tokens(p, own, scale, divisor != 0.0f, total);
-        index += blockDim.x;
+    float divisor = 0.0f, scale = 0.0f;
+#pragma unroll 1
+    for (index_type base = first; base < end; base += GRID_THREADS) {
+        const index_type index = base + threadIdx.x;
+        const tokens own = next;
+        quad_result result;
         if (index < end)
-            own.start(p, index);
+            result = evaluate(p, own, total);
+
+        // Only now are counts needed. They are asked for ahead of the next quad, not to queue
+        // behind it, and used after it is on its way.
+        if (base == first)
+            wait_for_previous_kernel();
+        float count = 0.0f;
+        if (p.by_row && index < end)
+            count = add_counts(g.counts + u64(own.sequence) * u32(g.parts), g.parts, 0, 1);
+        else if (p.by_count && base == first)
+            count = add_counts(g.counts, g.parts, threadIdx.x, GRID_THREADS);
+        if (index + GRID_THREADS < end)
+            next = start_quad(g, index + GRID_THREADS);
+        if (base == first) {
+            divisor = p.by_count ? fmaxf(block_reduce(count, add(), 0.0f, slots), 1.0f)
+                                 : load_scalar(p.divisor);
+            scale = load_scalar(p.grad_scale) / divisor;
+        }
+
+        if (index < end) {
+            const float share = p.by_row ? share_of(count) : 1.0f;
+            total.at[SUM_LOSS] += result.loss * share;
+            store_gradient(p, own, result, scale * share, divisor != 0.0f);
+        }
     }
-    if (ALONE ? cluster_sum(total, p.metrics) : grid_sum(total, p.metrics, p.partials, p.finished))
+    if (grid_sum(g, total))
         store_results(p, total, divisor);
 }

@@ -8,9 +8,9 @@ enum {
     COUNT_THREADS = 512,
     GRID_THREADS = 256,
     GRID_BLOCKS_PER_SM = 4,
-    ALONE_THREADS = 1024, /* at most */
-    ALONE_ROWS = 4096,    /* the most sequences in a call that runs as one kernel */
-    TOKEN_SUMS = 5        /* floats that each block adds up */
+    SMALL_THREADS = 1024, /* at most */
+    SMALL_BLOCKS = 16,
+    TOKEN_SUMS = 5 /* floats that each block adds up */
 };
 
 /* A mask cut up for counting: each row into `parts` pieces, and each piece given to a team of
@@ -36,27 +36,48 @@ typedef struct token_count_params {
     unsigned *finished;
 } token_count_params;
 
+/* What both loss kernels take. */
 typedef struct token_loss_params {
     long long width;
-    long long steps;                     /* quads, or lone tokens, in a sequence */
-    unsigned long long steps_reciprocal; /* (2^64 - 1) / steps */
-    long long total_steps;
-    long long span; /* steps for each block */
-    matrix_view logprobs, grad;
+    long long steps; /* quads in a sequence */
+    matrix_view logprobs, mask, grad;
     token_inputs inputs;
-    mask_pieces pieces;
+    int mask_log2_size;
+    unsigned long long mask_value_bits;
     /* What the sum of the losses is divided by, unless `by_count` makes that the number of counted
-     * tokens. GRPO's is the batch size, as each loss is first divided by its sequence's count. */
+     * tokens. GRPO's is the batch size, as `by_row` first divides by each sequence's count. */
     scalar_param divisor;
-    int by_count;
-    int count_blocks;
+    int by_count, by_row;
     scalar_param grad_scale;
     float *loss, *metrics;
     long long metrics_stride;
-    /* The workspace, if the count kernel ran before. */
-    float *counts;
+} token_loss_params;
+
+/* The units whose counts are added up to give a token its divisor. */
+enum {
+    COUNT_LANES,
+    COUNT_WARPS,
+    COUNT_BLOCKS,
+    COUNT_NOTHING
+};
+
+typedef struct small_loss_params {
+    int batch;
+    int log2_team; /* of the threads for a sequence */
+    /* Each aligned run of `group` lanes, warps or blocks shares a count. It is a power of two. */
+    int level, group;
+    token_loss_params loss;
+} small_loss_params;
+
+typedef struct grid_loss_params {
+    long long total_steps;
+    long long span;                      /* quads for each block */
+    unsigned long long steps_reciprocal; /* (2^64 - 1) / steps */
+    token_loss_params loss;
+    const float *counts;
+    int parts;          /* counts for each sequence if by_row, else for the batch; may be 0 */
     float *partials;    /* each block's sums */
     unsigned *finished; /* the blocks that have stored theirs */
-} token_loss_params;
+} grid_loss_params;
 
 #endif

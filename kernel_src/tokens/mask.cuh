@@ -68,15 +68,14 @@ DEVICE float team_sum(float value, u32 lanes, float *slots) {
 // The block counts part `part` of rows [first, end). It stores each row's count in
 // counts[(row - first) * parts], or their sum in counts[0]. Counts are floats, since only quotients
 // are taken from them. The block's size is a power of two.
-template <class Index>
-DEVICE void count_rows(const mask_pieces &m, Index first, Index end, int part, float *counts) {
+DEVICE void count_rows(const mask_pieces &m, i64 first, i64 end, int part, float *counts) {
     __shared__ float slots[32];
     const int shift = 31 - __clz(m.lanes);
     const int lane = threadIdx.x & (m.lanes - 1);
     float count = 0.0f;
 #pragma unroll 1
-    for (Index base = first; base < end; base += blockDim.x >> shift) {
-        const Index row = base + (threadIdx.x >> shift);
+    for (i64 base = first; base < end; base += blockDim.x >> shift) {
+        const i64 row = base + (threadIdx.x >> shift);
         count += row < end ? count_piece(m, row, part, lane) : 0;
         if (m.by_row) {
             count = team_sum(count, m.lanes, slots);

@@ -7,7 +7,7 @@
 //            at any alignment and stride. The last ones may lie beyond the sequence.
 //
 // Every float tensor with a value for each token has the dtype E. Quad numbers are below 2^31, and
-// strides are 0 to 2^31 bytes. lone_token, with the same members, is for all other calls.
+// strides are 0 to 2^31 bytes. any_quad, with the same members, is for all other calls.
 #pragma once
 
 #include "common/memory.cuh"
@@ -19,11 +19,6 @@
 
 template <class E> struct alignas(sizeof(E) < 8 ? 4 * sizeof(E) : 16) four { E at[4]; };
 
-// index / p.steps, for an index below 2^31.
-DEVICE u32 sequence_of(const token_loss_params &p, u32 index) {
-    return u32(__umul64hi(index + 1, p.steps_reciprocal));
-}
-
 // base + count * stride, in one instruction.
 template <class V> DEVICE V *advance(V *base, u32 count, i64 stride) {
     asm("mad.wide.u32 %0, %1, %2, %0;" : "+l"(base) : "r"(count), "r"(u32(stride * sizeof(V))));
@@ -32,7 +27,6 @@ template <class V> DEVICE V *advance(V *base, u32 count, i64 stride) {
 }
 
 template <class E, bool packed> struct quad {
-    static constexpr int size = 4;
     using index_type = u32;
 
     u32 sequence, step;
@@ -96,9 +90,7 @@ template <class E, bool packed> struct quad {
         return {{one, one, one, one}};
     }
 
-    METHOD void start(const token_loss_params &p, u32 index) {
-        sequence = sequence_of(p, index);
-        step = index - sequence * u32(p.steps);
+    METHOD void start(const token_loss_params &p) {
         old = ref = weights = {};
         logprobs = load_floats(p, p.logprobs);
         if (is_present(p.inputs.old))
@@ -124,24 +116,24 @@ template <class E, bool packed> struct quad {
     template <class M> METHOD void read_mask_as(const token_loss_params &p, u32 *counted) const {
         four<M> mask;
         if constexpr (packed)
-            mask = reinterpret_cast<const four<M> *>(row<M>(p.pieces.mask))[step];
+            mask = reinterpret_cast<const four<M> *>(row<M>(p.mask))[step];
 #pragma unroll
         for (int k = 0; k < 4; k++) {
-            const u64 bits = (packed ? mask.at[k] : *element<M>(p, p.pieces.mask, k)) &
-                             M(sizeof(M) == 1 ? 0xff : p.pieces.value_bits);
+            const u64 bits = (packed ? mask.at[k] : *element<M>(p, p.mask, k)) &
+                             M(sizeof(M) == 1 ? 0xff : p.mask_value_bits);
             counted[k] = u32(bits) | u32(bits >> 32);
         }
     }
 
     // Sets counted[k] to 0 where a token is masked or does not exist, and to anything else if not.
     METHOD void read_mask(const token_loss_params &p, u32 *counted) const {
-        if (!is_present(p.pieces.mask))
+        if (!is_present(p.mask))
             counted[0] = counted[1] = counted[2] = counted[3] = 1;
-        else if (p.pieces.log2_size == 0)
+        else if (p.mask_log2_size == 0)
             read_mask_as<u8>(p, counted);
-        else if (p.pieces.log2_size == 1)
+        else if (p.mask_log2_size == 1)
             read_mask_as<u16>(p, counted);
-        else if (p.pieces.log2_size == 2)
+        else if (p.mask_log2_size == 2)
             read_mask_as<u32>(p, counted);
         else
             read_mask_as<u64>(p, counted);
@@ -166,31 +158,64 @@ template <class E, bool packed> struct quad {
     }
 };
 
-// One token at a time, in any dtypes and at any size. A sequence has `width` steps.
-struct lone_token {
-    static constexpr int size = 1;
+// A spread quad in any dtypes, at any strides and sizes.
+struct any_quad {
     using index_type = i64;
 
     i64 sequence, step;
 
-    METHOD void start(const token_loss_params &p, i64 index) {
-        sequence = i64(u64(index) / u64(p.steps));
-        step = index - sequence * p.steps;
+    METHOD i64 column(const token_loss_params &p, int k) const {
+        return step + k * p.steps;
+    }
+
+    METHOD i64 offset(const token_loss_params &p, const matrix_view &view, int k) const {
+        return offset_of(view, sequence, column(p, k) < p.width ? column(p, k) : step);
+    }
+
+    METHOD void read(const token_loss_params &p, const matrix_view &view, float token::*field,
+                     token *tokens) const {
+        if (!is_present(view))
+            return;
+        pending_float loaded[4];
+#pragma unroll
+        for (int k = 0; k < 4; k++)
+            loaded[k] = start_load(view.data, view.dtype, offset(p, view, k));
+#pragma unroll
+        for (int k = 0; k < 4; k++)
+            tokens[k].*field = finish_load(loaded[k], view.dtype);
+    }
+
+    METHOD void start(const token_loss_params &) {
     }
 
     METHOD void read_tokens(const token_loss_params &p, token *tokens) const {
-        *tokens = load_token(p.inputs, sequence, step);
-        tokens->logprob = load_element(p.logprobs, sequence, step, 0.0f);
+        tokens[0] = tokens[1] = tokens[2] = tokens[3] = {0.0f, 0.0f, 0.0f, 0.0f, 1.0f};
+        read(p, p.logprobs, &token::logprob, tokens);
+        read(p, p.inputs.old, &token::old, tokens);
+        read(p, p.inputs.ref, &token::ref, tokens);
+        read(p, p.inputs.advantages, &token::advantage, tokens);
+        read(p, p.inputs.weights, &token::weight, tokens);
     }
 
     METHOD void read_mask(const token_loss_params &p, u32 *counted) const {
-        const i64 offset = offset_of(p.pieces.mask, sequence, step);
-        *counted = !is_present(p.pieces.mask) ||
-                   bits_count(load_bits(p.pieces.mask.data, p.pieces.mask.dtype, offset),
-                              p.pieces.mask.dtype);
+#pragma unroll
+        for (int k = 0; k < 4; k++)
+            counted[k] =
+                column(p, k) < p.width &&
+                (!is_present(p.mask) ||
+                 (load_bits(p.mask.data, p.mask.dtype, offset(p, p.mask, k)) & p.mask_value_bits));
     }
 
     METHOD void store_gradient(const token_loss_params &p, const float *g) const {
-        store_float(p.grad.data, p.grad.dtype, offset_of(p.grad, sequence, step), *g);
+#pragma unroll
+        for (int k = 0; k < 4; k++)
+            if (column(p, k) < p.width)
+                store_float(p.grad.data, p.grad.dtype, offset(p, p.grad, k), g[k]);
     }
 };
+
+#ifdef T
+using tokens = quad<T, PACKED>;
+#else
+using tokens = any_quad;
+#endif

@@ -81,7 +81,7 @@ static const geok_tensor *one_value(trial *t, const char *name, double value) {
 }
 
 /* Each case runs as both losses, padded to widths that take each layout and both kernels. */
-static const int64_t widths[] = {2, 4, 3, 140000};
+static const int64_t widths[] = {2, 4, 3, 40000};
 
 static void check_known(const known_case *c, bool grpo, int64_t width) {
     trial *t = trial_new(test_device(), 1);
@@ -198,12 +198,13 @@ END_TEST
 
 /* Values with a single low or high bit, and for floats -0 and NaN, in vectors and around them. */
 START_TEST(counts_a_mask_of_any_dtype) {
-    const int32_t dtype = GEOK_F32 + _i / 4;
+    static const int64_t lengths[] = {200, 205, 12000, 12005};
+    const int32_t dtype = GEOK_F32 + _i / 8;
     const bool is_float = dtype <= GEOK_F64;
     const bool is_signed = dtype >= GEOK_I8 && dtype <= GEOK_I64;
     const double top = ldexp(is_signed ? -1 : 1, 8 * (int)geok_dtype_size(dtype) - 1);
     const double least = dtype == GEOK_F64 ? 0x1p-1074 : dtype == GEOK_F32 ? 0x1p-149 : 0x1p-24;
-    const int64_t tokens = _i / 2 % 2 ? 205 : 200;
+    const int64_t tokens = lengths[_i / 2 % 4];
     trial *t = trial_new(test_device(), 1);
     geok_token_loss_args *args = build_flat(t, _i % 2, 3, tokens);
     args->mask = trial_tensor(t, "mask", TRIAL_IN, LAYOUT(dtype, 3, tokens));
@@ -222,5 +223,5 @@ TEST_SUITE(ops, token_loss) {
     ADD_TEST(grpo_counts_an_empty_sequence, ON_BOTH);
     ADD_TEST(bnpo_takes_a_denominator_or_no_mask, ON_BOTH);
     ADD_LOOP(gives_0_for_empty_input, ON_BOTH, 8);
-    ADD_LOOP(counts_a_mask_of_any_dtype, ON_BOTH, 4 * GEOK_U64);
+    ADD_LOOP(counts_a_mask_of_any_dtype, ON_BOTH, 8 * GEOK_U64);
 }

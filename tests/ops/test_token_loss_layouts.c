@@ -2,14 +2,15 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "ops/refusals.h"
 #include "support/suite.h"
 #include "workloads/token_loss.h"
 
 /* Around the edges between one block, a cluster and a grid, and between ways to count the mask. */
 static const int64_t shapes[][2] = {
-    {1, 1},     {1, 4},     {7, 3},      {5, 13},    {3, 64},    {33, 100},
-    {300, 5},   {4, 2048},  {9, 1001},   {16, 2048}, {4096, 8},  {4097, 1},
-    {4100, 12}, {2, 65536}, {1, 131076}, {3, 50001}, {700, 260}, {67, 2052},
+    {1, 1},     {1, 4},     {7, 3},     {5, 13},    {3, 64},    {5, 128},   {33, 100}, {300, 5},
+    {3, 500},   {4, 1024},  {9, 1001},  {16, 2048}, {3, 4100},  {1, 32768}, {8192, 4}, {8193, 1},
+    {4100, 12}, {1, 32772}, {2, 65536}, {3, 50001}, {700, 260}, {67, 2052},
 };
 
 typedef struct draw {
@@ -174,11 +175,6 @@ START_TEST(refuses_bad_arguments) {
     geok_token_loss_args *args =
         token_loss_build(t, true, &(token_loss_case){"", 4, 6, GEOK_BF16, GEOK_BOOL, false, true});
     const geok_token_loss_args good = *args;
-#define REFUSES(field, value, status, message)   \
-    args->field = (value);                       \
-    assert_fails(trial_run(t), status, message); \
-    *args = good
-#define SPARE(...) trial_tensor(t, "spare", TRIAL_OUT, LAYOUT(__VA_ARGS__))
     REFUSES(logprobs, NULL, GEOK_ERR_ARGUMENT, "geok_grpo_loss: logprobs is required");
     REFUSES(mask, NULL, GEOK_ERR_ARGUMENT, "mask is required");
     REFUSES(grad, NULL, GEOK_ERR_ARGUMENT, "grad is required");

@@ -3,126 +3,43 @@
 #include "ops/common/params.h"
 #include "ops/tokens/options.h"
 #include "ops/tokens/pieces.h"
-#include "programs.h"
 
-/* The most quads of a call that runs as one kernel: as a cluster, and as one block. */
-#define CLUSTER_QUADS 32768
-#define BLOCK_QUADS 2048
-#define CLUSTER_BLOCKS 16
-#define QUADS_WORTH_A_BLOCK 128
-#define LOSS_BLOCKS_PER_SM GRID_BLOCKS_PER_SM
+/* The small kernel has a thread for each quad. Any Hopper can place this many as one cluster. */
+#define CLUSTER_THREADS (8 * SMALL_THREADS)
+#define THREADS_WORTH_A_BLOCK 256
 #define COUNT_BLOCKS_PER_SM 2
-
-/* After the count kernel come the loss kernels, in pairs: the grid's and the one that runs alone.
- */
-enum {
-    COUNT_VARIANT,
-    LONE_VARIANTS,
-    QUAD_VARIANTS = LONE_VARIANTS + 2
-};
-
-#define VARIANT(kind, defines)                                                                  \
-    {                                                                                           \
-        .name = "token_loss." kind, .program = &geok_program_token_loss, .entry = "token_loss", \
-        .options = (defines)                                                                    \
-    }
-#define PAIR(kind, defines) \
-    VARIANT(kind, defines "-DALONE=0"), VARIANT(kind ".alone", defines "-DALONE=1")
-#define PAIRS(type)                                   \
-    PAIR(type ".spread", "-DT=" type " -DPACKED=0 "), \
-        PAIR(type ".packed", "-DT=" type " -DPACKED=1 ")
-
-geok_variant geok_token_loss_variants[] = {
-    {.name = "token_loss.count",
-     .program = &geok_program_token_count,
-     .entry = "token_count",
-     .options = ""},
-    PAIR("any", ""),
-    PAIRS("f32"),
-    PAIRS("f16"),
-    PAIRS("bf16"),
-};
-
-/* From the most general to the fastest; kernel_src/tokens/quad.cuh tells what each needs. */
-typedef enum token_layout {
-    LONE,
-    SPREAD,
-    PACKED
-} token_layout;
 
 static int64_t quad_count(const int64_t shape[2]) {
     return shape[0] * geok_ceil_div(shape[1], 4);
 }
 
-static bool runs_alone(const geok_call *call, const int64_t shape[2]) {
-    const int64_t quads = quad_count(shape);
-    return quads == 0 ||
-           (quads <= (call->scope.hopper ? CLUSTER_QUADS : BLOCK_QUADS) && shape[0] <= ALONE_ROWS);
+/* The threads that the small kernel gives each sequence. */
+static int team_size(const int64_t shape[2]) {
+    return geok_power_of_two(geok_ceil_div(shape[1], 4), 2 * CLUSTER_THREADS);
 }
 
-/* `dtype` is the one that the tensor must have, or 0 for a mask. A `factor` may instead have one
- * value for each sequence. */
-static token_layout best_for(const geok_tensor *tensor, int32_t dtype, bool factor) {
-    const matrix_view view = geok_matrix_view(tensor);
-    if (!tensor)
-        return PACKED;
-    const uint64_t size = geok_dtype_size(view.dtype);
-    if (((uint64_t)view.row_stride | (uint64_t)view.column_stride) * size > INT32_MAX)
-        return LONE;
-    if (factor && view.column_stride == 0)
-        return PACKED;
-    if (dtype && view.dtype != dtype)
-        return LONE;
-    const uint64_t starts = (uintptr_t)view.data | (uint64_t)view.row_stride * size;
-    return view.column_stride == 1 && (starts & (4 * size - 1) & 15) == 0 ? PACKED : SPREAD;
+static bool is_small(const geok_call *call, const int64_t shape[2]) {
+    return quad_count(shape) == 0 ||
+           shape[0] <= (call->scope.hopper ? CLUSTER_THREADS : SMALL_THREADS) / team_size(shape);
 }
 
-static token_layout choose_layout(const geok_token_loss_args *args) {
+static token_loss_params describe(const geok_token_loss_args *args, geok_token_mean mean) {
     const int64_t *shape = args->logprobs->shape;
-    const int32_t dtype = args->logprobs->dtype;
-    if (quad_count(shape) > INT32_MAX || shape[1] > INT32_MAX)
-        return LONE;
-    const token_layout each[] = {
-        best_for(args->logprobs, dtype, false),
-        best_for(args->old_logprobs, dtype, false),
-        best_for(args->beta != 0 ? args->ref_logprobs : NULL, dtype, false),
-        best_for(args->grad, dtype, false),
-        best_for(args->advantages, dtype, true),
-        best_for(args->weights, dtype, true),
-        best_for(args->mask, 0, false),
-    };
-    token_layout layout = shape[1] % 4 == 0 ? PACKED : SPREAD;
-    for (size_t i = 0; i < GEOK_COUNT(each); i++)
-        layout = each[i] < layout ? each[i] : layout;
-    return layout;
-}
-
-static geok_variant *loss_variant(int32_t dtype, token_layout layout, bool alone) {
-    const size_t pair =
-        layout == LONE ? LONE_VARIANTS
-                       : QUAD_VARIANTS + 4 * geok_float_index(dtype) + (layout == PACKED ? 2 : 0);
-    return &geok_token_loss_variants[pair + alone];
-}
-
-/* All but what depends on the launch. */
-static token_loss_params describe(const geok_token_loss_args *args, geok_token_mean mean,
-                                  token_layout layout) {
-    const int64_t *shape = args->logprobs->shape;
-    const int64_t steps = layout == LONE ? shape[1] : geok_ceil_div(shape[1], 4);
+    const bool by_row = mean == GEOK_MEAN_OF_SEQUENCES;
+    const mask_pieces format = geok_mask_format(args->mask);
     return (token_loss_params){
         .width = shape[1],
-        .steps = steps,
-        .steps_reciprocal = UINT64_MAX / (uint64_t)geok_max(steps, 1),
-        .total_steps = shape[0] * steps,
+        .steps = geok_ceil_div(shape[1], 4),
         .logprobs = geok_matrix_view(args->logprobs),
+        .mask = format.mask,
         .grad = geok_matrix_view(args->grad),
         .inputs = geok_token_inputs(args),
-        .pieces = geok_mask_format(args->mask),
-        .divisor = geok_scalar_param(
-            &args->denominator,
-            (float)(mean == GEOK_MEAN_OF_SEQUENCES ? shape[0] : shape[0] * shape[1])),
-        .by_count = mean == GEOK_MEAN_OF_TOKENS && args->mask &&
-                    args->denominator.kind == GEOK_SCALAR_ABSENT,
+        .mask_log2_size = format.log2_size,
+        .mask_value_bits = format.value_bits,
+        .divisor =
+            geok_scalar_param(&args->denominator, (float)(by_row ? shape[0] : shape[0] * shape[1])),
+        .by_count = !by_row && args->mask && args->denominator.kind == GEOK_SCALAR_ABSENT,
+        .by_row = by_row,
         .grad_scale = geok_scalar_param(&args->grad_scale, 1),
         .loss = args->loss->data,
         .metrics = args->metrics ? args->metrics->data : NULL,
@@ -130,36 +47,48 @@ static token_loss_params describe(const geok_token_loss_args *args, geok_token_m
     };
 }
 
-/* BNPO's loss can divide by the count that it finds on its way, but its gradient cannot. */
-static void ask_for_counts(token_loss_params *params, const geok_token_loss_args *args,
-                           geok_token_mean mean, int64_t blocks, int threads) {
-    const bool by_row = mean == GEOK_MEAN_OF_SEQUENCES;
-    if (params->total_steps > 0 && (by_row || (params->by_count && args->grad)))
-        geok_cut_mask(&params->pieces, args->mask, by_row, blocks, threads);
+/* BNPO's loss can divide by the count that it ends with, but its gradient cannot. */
+static bool needs_counts(const token_loss_params *loss) {
+    return loss->by_row || (loss->by_count && loss->grad.dtype != 0);
 }
 
-/* Whole warps' worth, so that each warp's accesses start where its sequence's lines do. */
-static int64_t span_for(const token_loss_params *params, int64_t blocks) {
-    return geok_round_up(geok_ceil_div(params->total_steps, blocks), 32);
-}
-
-static geok_status launch_alone(geok_call *call, const geok_token_loss_args *args,
-                                geok_token_mean mean, geok_variant *variant,
-                                token_loss_params *params, bool early) {
-    int blocks = geok_power_of_two(params->total_steps / QUADS_WORTH_A_BLOCK,
-                                   call->scope.hopper ? CLUSTER_BLOCKS : 1);
-    geok_launch launch = {.early = early};
+/* As many blocks as are worth it, and as the GPU can place together. */
+static geok_status plan_cluster(geok_call *call, geok_variant *variant, int threads,
+                                geok_launch *launch) {
+    int blocks =
+        geok_power_of_two(threads / THREADS_WORTH_A_BLOCK, call->scope.hopper ? SMALL_BLOCKS : 1);
     for (int resident = 0; resident == 0; blocks /= 2) {
-        params->span = span_for(params, blocks);
-        launch.grid[0] = (uint32_t)blocks;
-        launch.cluster[0] = blocks > 1 ? (uint32_t)blocks : 0;
-        launch.block[0] = (uint32_t)geok_power_of_two(geok_max(params->span, 32), ALONE_THREADS);
-        if (blocks == 1)
+        launch->grid[0] = (uint32_t)blocks;
+        launch->cluster[0] = blocks > 1 ? (uint32_t)blocks : 0;
+        launch->block[0] = (uint32_t)(threads / blocks);
+        if (blocks == 1 || threads / blocks == SMALL_THREADS)
             break;
-        GEOK_TRY(geok_jit_resident_blocks(&call->scope, variant, &launch, &resident));
+        GEOK_TRY(geok_jit_resident_blocks(&call->scope, variant, launch, &resident));
     }
-    ask_for_counts(params, args, mean, 1, (int)launch.block[0]);
-    return geok_call_launch(call, variant, &launch, params, sizeof *params);
+    return GEOK_OK;
+}
+
+static geok_status launch_small(geok_call *call, const geok_token_loss_args *args,
+                                geok_token_mean mean, bool early) {
+    const int64_t *shape = args->logprobs->shape;
+    geok_variant *variant = geok_token_loss_variant(args, true);
+    const int batch = quad_count(shape) > 0 ? (int)shape[0] : 0;
+    const int team = batch > 0 ? team_size(shape) : 1;
+    const int threads = geok_power_of_two(geok_max(batch * team, 32), CLUSTER_THREADS);
+    geok_launch launch = {.early = early};
+    GEOK_TRY(plan_cluster(call, variant, threads, &launch));
+
+    small_loss_params params = {batch, __builtin_ctz((unsigned)team), COUNT_NOTHING, 0,
+                                describe(args, mean)};
+    if (needs_counts(&params.loss)) {
+        const int sharing = params.loss.by_row ? team : threads;
+        const int unit[] = {1, 32, (int)launch.block[0]};
+        params.level = sharing > unit[COUNT_BLOCKS]  ? COUNT_BLOCKS
+                       : sharing > unit[COUNT_WARPS] ? COUNT_WARPS
+                                                     : COUNT_LANES;
+        params.group = sharing / unit[params.level];
+    }
+    return geok_call_launch(call, variant, &launch, &params, sizeof params);
 }
 
 /* The workspace holds the counter of finished blocks, each block's sums, and the mask's counts. */
@@ -173,7 +102,7 @@ static workspace_plan plan_workspace(const geok_call *call, const int64_t shape[
     const int64_t sms = call->scope.gpu->sm_count;
     workspace_plan plan = {
         .loss_blocks =
-            geok_min(geok_ceil_div(quad_count(shape), GRID_THREADS), sms * LOSS_BLOCKS_PER_SM),
+            geok_min(geok_ceil_div(quad_count(shape), GRID_THREADS), sms * GRID_BLOCKS_PER_SM),
         .count_blocks = sms * COUNT_BLOCKS_PER_SM,
         .partials_at = 16,
     };
@@ -186,61 +115,66 @@ static workspace_plan plan_workspace(const geok_call *call, const int64_t shape[
     return plan;
 }
 
-static geok_status launch_count(geok_call *call, token_loss_params *loss, int64_t blocks,
-                                bool early) {
+/* Tells the loss kernel where the counts are, too. */
+static geok_status launch_count(geok_call *call, const geok_tensor *mask, int64_t blocks,
+                                float *counts, grid_loss_params *loss, bool early) {
     token_count_params params = {
-        .pieces = loss->pieces, .counts = loss->counts, .finished = loss->finished};
+        .pieces = geok_mask_format(mask), .counts = counts, .finished = loss->finished};
     const mask_pieces *pieces = &params.pieces;
     geok_launch launch = {.grid = {1, 1}, .block = {32}, .early = early};
-    if (pieces->rows > 0) {
+    if (needs_counts(&loss->loss)) {
+        geok_cut_mask(&params.pieces, mask, loss->loss.by_row, blocks, COUNT_THREADS);
         const int64_t groups = geok_max(blocks / pieces->parts, 1);
         params.group =
             geok_round_up(geok_ceil_div(pieces->rows, groups), COUNT_THREADS / pieces->lanes);
         launch.grid[0] = (uint32_t)pieces->parts;
         launch.grid[1] = (uint32_t)geok_ceil_div(pieces->rows, params.group);
         launch.block[0] = COUNT_THREADS;
+        loss->counts = counts;
+        loss->parts = pieces->parts * (pieces->by_row ? 1 : (int)launch.grid[1]);
     }
-    loss->count_blocks = (int)(launch.grid[0] * launch.grid[1]);
-    return geok_call_launch(call, &geok_token_loss_variants[COUNT_VARIANT], &launch, &params,
-                            sizeof params);
+    return geok_call_launch(call, geok_token_count_variant(), &launch, &params, sizeof params);
 }
 
-size_t geok_token_loss_workspace(const geok_call *call, const int64_t shape[2],
-                                 geok_token_mean mean) {
-    return runs_alone(call, shape) ? 0 : plan_workspace(call, shape, mean).bytes;
-}
-
-geok_status geok_token_loss_load(geok_call *call, const geok_token_loss_args *args) {
-    const bool alone = runs_alone(call, args->logprobs->shape);
-    if (!alone)
-        GEOK_TRY(geok_jit_load(&call->scope, &geok_token_loss_variants[COUNT_VARIANT]));
-    return geok_jit_load(&call->scope,
-                         loss_variant(args->logprobs->dtype, choose_layout(args), alone));
-}
-
-geok_status geok_token_loss_launch(geok_call *call, const geok_token_loss_args *args,
-                                   geok_token_mean mean, void *workspace, bool early) {
-    const bool alone = runs_alone(call, args->logprobs->shape);
-    const token_layout layout = choose_layout(args);
-    geok_variant *variant = loss_variant(args->logprobs->dtype, layout, alone);
-    token_loss_params params = describe(args, mean, layout);
-    if (alone)
-        return launch_alone(call, args, mean, variant, &params, early);
-
-    const workspace_plan plan = plan_workspace(call, args->logprobs->shape, mean);
-    if (workspace) {
-        params.finished = workspace;
-        params.partials = (float *)((char *)workspace + plan.partials_at);
-        params.counts = (float *)((char *)workspace + plan.counts_at);
-    }
-    params.span = span_for(&params, plan.loss_blocks);
-    ask_for_counts(&params, args, mean, plan.count_blocks, COUNT_THREADS);
+static geok_status launch_grid(geok_call *call, const geok_token_loss_args *args,
+                               geok_token_mean mean, char *workspace, bool early) {
+    const int64_t *shape = args->logprobs->shape;
+    const workspace_plan plan = plan_workspace(call, shape, mean);
+    geok_variant *variant = geok_token_loss_variant(args, false);
+    grid_loss_params params = {
+        .total_steps = quad_count(shape),
+        /* Whole warps' worth, so that a warp's accesses start where its sequence's lines do. */
+        .span = geok_round_up(geok_ceil_div(quad_count(shape), plan.loss_blocks), 32),
+        .steps_reciprocal = UINT64_MAX / (uint64_t)geok_ceil_div(shape[1], 4),
+        .loss = describe(args, mean),
+        .partials = workspace ? (float *)(workspace + plan.partials_at) : NULL,
+        .finished = (unsigned *)workspace,
+    };
+    float *counts = workspace ? (float *)(workspace + plan.counts_at) : NULL;
     GEOK_TRY(geok_jit_load(&call->scope, variant));
-    GEOK_TRY(launch_count(call, &params, plan.count_blocks, early));
+    GEOK_TRY(launch_count(call, args->mask, plan.count_blocks, counts, &params, early));
     const geok_launch launch = {
         .grid = {(uint32_t)geok_ceil_div(params.total_steps, params.span)},
         .block = {GRID_THREADS},
         .early = true,
     };
     return geok_call_launch(call, variant, &launch, &params, sizeof params);
+}
+
+size_t geok_token_loss_workspace(const geok_call *call, const int64_t shape[2],
+                                 geok_token_mean mean) {
+    return is_small(call, shape) ? 0 : plan_workspace(call, shape, mean).bytes;
+}
+
+geok_status geok_token_loss_load(geok_call *call, const geok_token_loss_args *args) {
+    const bool small = is_small(call, args->logprobs->shape);
+    if (!small)
+        GEOK_TRY(geok_jit_load(&call->scope, geok_token_count_variant()));
+    return geok_jit_load(&call->scope, geok_token_loss_variant(args, small));
+}
+
+geok_status geok_token_loss_launch(geok_call *call, const geok_token_loss_args *args,
+                                   geok_token_mean mean, void *workspace, bool early) {
+    return is_small(call, args->logprobs->shape) ? launch_small(call, args, mean, early)
+                                                 : launch_grid(call, args, mean, workspace, early);
 }

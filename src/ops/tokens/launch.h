@@ -4,9 +4,7 @@
 
 #include "host/token_loss.h"
 #include "ops/common/call.h"
-#include "ops/common/catalogue.h"
-
-extern geok_variant geok_token_loss_variants[15];
+#include "ops/tokens/variants.h"
 
 /* The scratch memory that a loss of this shape, (batch, tokens), needs: 0 for a small one. */
 size_t geok_token_loss_workspace(const geok_call *call, const int64_t shape[2],
