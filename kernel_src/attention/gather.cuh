@@ -3,6 +3,7 @@
 #pragma once
 
 #include "attention/tile.cuh"
+#include "common/mbarrier.cuh"
 
 constexpr int GATHER_WARPS = 4;
 
@@ -56,14 +57,17 @@ struct key_place {
     int slot; // -1: past the item's last key
 };
 
+DEVICE key_place place_of_key(const attention_params &p, int first_page, int key) {
+    const int page = divide(key, p.page_size);
+    return {u32(index_at(p.kv_indices, first_page + page)), key - page * p.page_size.value};
+}
+
 // Starts loading the page number, so call it a block ahead. A step below 0 has no keys.
 template <int KEYS>
 DEVICE key_place locate_key(const attention_params &p, const work_item &item, int step) {
     const int key = item.keys.begin + step * KEYS + gathered_row<KEYS>();
-    if (step < 0 || key >= item.keys.end)
-        return {0, -1};
-    const int page = divide(key, p.page_size);
-    return {u32(index_at(p.kv_indices, item.first_page + page)), key - page * p.page_size.value};
+    return step < 0 || key >= item.keys.end ? key_place{0, -1}
+                                            : place_of_key(p, item.first_page, key);
 }
 
 DEVICE const char *address_of(const attention_params &p, const cache_rows &cache, key_place key,
@@ -77,6 +81,8 @@ DEVICE const char *address_of(const attention_params &p, const cache_rows &cache
 // A key on a page out of range gets a NaN, which reaches exactly the rows that see it.
 template <int KEYS, int DIM>
 DEVICE void gather_keys(const attention_params &p, key_place key, int kv_head, u32 tile) {
+    if (!__any_sync(ALL_LANES, key.slot >= 0)) // the mask replaces their scores
+        return;
     gather_rows<KEYS, DIM>(tile, address_of(p, p.k, key, kv_head));
     const bool wild = key.slot >= 0 && key.page >= p.pages;
     if (!__any_sync(ALL_LANES, wild))
@@ -85,6 +91,9 @@ DEVICE void gather_keys(const attention_params &p, key_place key, int kv_head, u
     if (wild && lane_id() % 8 < KEYS / GATHER_WARPS / 4)
         store_shared(chunk_address(tile, gathered_row<KEYS>(), 0), ~0u);
     __threadfence_block();
+#if __CUDA_ARCH__ >= 900
+    fence_async_shared();
+#endif
 }
 
 template <int KEYS, int DIM>

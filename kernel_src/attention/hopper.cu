@@ -6,6 +6,8 @@
 // before, and works out the softmax while the latter run. The consumers take turns at starting, so
 // that one's softmax also hides behind the other's products. Steps run on from one item into the
 // next, so the tensor cores do not drain between tiles.
+#define HAS_STMATRIX
+
 #include "attention/gather.cuh"
 #include "attention/store.cuh"
 #include "attention/wgmma.cuh"
@@ -107,6 +109,7 @@ DEVICE void produce(const attention_params &p, bool leader) {
 
 // ---- The consumers ----
 
+// The barrier alone orders cp.async's writes before wgmma's reads, as in NVIDIA's own kernels.
 DEVICE ring_slot await_tile(ring_slot &ring) {
     const ring_slot slot = ring.take();
     barrier_wait(slot.filled(), slot.lap);
@@ -140,6 +143,35 @@ DEVICE void pass_turn(int consumer) {
     named_barrier_arrive(FIRST_TURN_BARRIER + 1 - consumer, 2 * GROUP_THREADS);
 }
 
+// What a step has to do. A block's upper half is often past the last key, and a warp past the last
+// row.
+struct step_shape {
+    strip_keys keys;
+    bool whole, has_rows;
+};
+
+DEVICE step_shape shape_of(const work_item &item, int step, int first_row) {
+    const strip_keys keys = keys_of(item, step * TILE, TILE);
+    return {keys, item.keys.end - keys.first > TILE / 2, first_row < item.rows};
+}
+
+DEVICE correction soften(const attention_params &p, const work_item &item, int first_row,
+                         step_shape shape, bool first, running_softmax &state,
+                         accumulator &scores) {
+    if (!shape.has_rows)
+        return {};
+    if (shape.whole) {
+        mask_scores<TILE / 2>(p, item, first_row, shape.keys, scores);
+        return weigh_scores<TILE / 2>(state, scores, p.scale, first);
+    }
+    mask_scores<TILE / 4>(p, item, first_row, shape.keys, scores);
+    const correction fix = weigh_scores<TILE / 4>(state, scores, p.scale, first);
+#pragma unroll
+    for (int i = TILE / 4; i < TILE / 2; i++)
+        scores[i] = 0;
+    return fix;
+}
+
 DEVICE void consume(const attention_params &p, int warp) {
     shared_memory &shared = block_memory();
     const int consumer = warp / 4, first_row = 16 * warp;
@@ -156,16 +188,15 @@ DEVICE void consume(const attention_params &p, int warp) {
         pass_turn(consumer);
     {
         accumulator scores;
-        const strip_keys keys = keys_of(*item, step * TILE, TILE);
+        const step_shape shape = shape_of(*item, step, first_row);
         const ring_slot k = await_tile(ring);
-        fence_async_shared();
+
         await_turn(consumer);
         start_scores<ELEMENT>(scores, q, k.tile());
         pass_turn(consumer);
         await_products<0>(scores);
         release(k);
-        mask_scores(p, *item, first_row, keys, scores);
-        weigh_scores(state, scores, p.scale);
+        soften(p, *item, first_row, shape, true, state, scores);
         pack_weights<ELEMENT>(weights, scores);
     }
     bool keep = false;
@@ -182,9 +213,9 @@ DEVICE void consume(const attention_params &p, int warp) {
         }
         step--;
         accumulator scores;
-        const strip_keys keys = keys_of(*item, step * TILE, TILE);
+        const step_shape shape = shape_of(*item, step, first_row);
         const ring_slot k = await_tile(ring);
-        fence_async_shared();
+
         await_turn(consumer);
         start_scores<ELEMENT>(scores, q, k.tile());
         start_values<ELEMENT>(output, weights, v.tile(), keep);
@@ -194,8 +225,7 @@ DEVICE void consume(const attention_params &p, int warp) {
         const running_softmax last = state;
         if (opens)
             state = {};
-        mask_scores(p, *item, first_row, keys, scores);
-        const correction fix = weigh_scores(state, scores, p.scale);
+        const correction fix = soften(p, *item, first_row, shape, opens, state, scores);
         pin(scores);
         // This wait also ends a basic block, or ptxas would lift the next above the softmax.
         const ring_slot next_v = await_tile(ring);
@@ -210,7 +240,7 @@ DEVICE void consume(const attention_params &p, int warp) {
             correct_output(output, fix);
         keep = !opens;
     }
-    fence_async_shared();
+
     start_values<ELEMENT>(output, weights, v.tile(), keep);
     await_products<0>(output);
     store_strip<ELEMENT, TILE>(p, *item, first_row, state, output, shared_address(shared.staging));

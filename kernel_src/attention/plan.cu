@@ -1,16 +1,20 @@
-// The planner: one block that fills the table of requests and decides how to split their keys.
+// The planner: its first block fills the table of requests and decides how to split their keys.
 //
 // Splitting evens out the blocks' loads, and costs a partial result for each split. The planner
 // estimates the running time for 32 piece lengths, one in each lane, and takes the best. Times are
 // counted in steps.
-#include "attention/table.cuh"
+#include "attention/gather.cuh"
 
 constexpr int THREADS = ATTENTION_PLAN_THREADS, WARPS = THREADS / 32;
 
-constexpr float ITEM_COST = 0.3f;    // fetching q and storing a result
-constexpr float PARTIAL_COST = 1.5f; // writing and reading a whole tile of partial rows
-constexpr float MERGE_COST = 1.0f;   // the merge's latency
-constexpr float IDLE_SHARE = 0.6f;   // of the last item, for which other blocks have nothing to do
+constexpr int PREFETCHED_KEYS = 128;
+
+constexpr float ITEM_COST = 0.3f;     // fetching q and storing a result
+constexpr float PARTIAL_COST = 1.5f;  // writing and reading a whole tile of partial rows
+constexpr float MERGE_COST = 1.0f;    // the merge's latency
+constexpr float SEARCH_COST = 2.0f;   // trying the pieces, and the least that a split then costs
+constexpr float CLOSE_ENOUGH = 1.02f; // times an even share: no split would do better
+constexpr float IDLE_SHARE = 0.6f;    // of the last item, for which other blocks have nothing to do
 
 struct alignas(16) request_shape {
     float tiles, rows;       // over all heads
@@ -146,14 +150,30 @@ DEVICE void write_table(const attention_params &p, const attention_entry &first,
     }
 }
 
+// Memory would stand idle while the plan is made. So for short queries the planner has more blocks,
+// which start bringing into L2 the last keys of the first requests, where the first items begin.
+DEVICE void prefetch_keys(const attention_params &p, int request, int kv_head) {
+#if __CUDA_ARCH__ >= 900
+    int first_page;
+    const int key = read_keys(p, request, first_page) - 1 - int(threadIdx.x / 2);
+    if (key < 0 || threadIdx.x / 2 >= PREFETCHED_KEYS)
+        return;
+    const cache_rows &cache = threadIdx.x % 2 ? p.v : p.k;
+    if (const char *row = address_of(p, cache, place_of_key(p, first_page, key), kv_head))
+        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(row), "r"(2 * p.dim));
+#endif
+}
+
 KERNEL void __launch_bounds__(THREADS) attention_plan(PARAMS(attention_params) p) {
     let_next_kernel_start();
     wait_for_previous_kernel();
+    if (blockIdx.x > 0)
+        return prefetch_keys(p, (blockIdx.x - 1) / p.kv_heads, (blockIdx.x - 1) % p.kv_heads);
     if (threadIdx.x == 0)
         *p.ticket = p.workers;
     attention_entry first;
     const estimate whole = read_requests(p, first);
     const float share = __fdividef(whole.work, p.workers), longest = floorf(whole.longest_item);
-    const bool balanced = longest <= 2 || (longest <= share && 16 * whole.last_item <= share);
+    const bool balanced = running_time(p, whole) <= CLOSE_ENOUGH * share + SEARCH_COST;
     write_table(p, first, balanced ? longest : choose_piece(p, first, longest, share), share);
 }

@@ -51,10 +51,10 @@ DEVICE void add_block(const attention_params &p, const work_item &item, int firs
     u32 weights[STRIPS][N / 8][4];
 #pragma unroll
     for (int s = 0; s < STRIPS; s++)
-        mask_scores(p, item, first_row + 16 * s, keys, scores[s]);
+        mask_scores<N>(p, item, first_row + 16 * s, keys, scores[s]);
 #pragma unroll
     for (int s = 0; s < STRIPS; s++) {
-        const correction fix = weigh_scores(result.state[s], scores[s], p.scale);
+        const correction fix = weigh_scores<N>(result.state[s], scores[s], p.scale, false);
         pack_weights<ELEMENT>(weights[s], scores[s]);
         correct_output(result.output[s], fix);
     }

@@ -46,7 +46,7 @@ DEVICE strip_keys keys_of(const work_item &item, int offset, int count) {
 // the tile.
 template <int N>
 DEVICE void mask_scores(const attention_params &p, const work_item &item, int first_row,
-                        strip_keys strip, float (&scores)[N]) {
+                        strip_keys strip, float *scores) {
     if (!strip.cut_low && !strip.cut_high)
         return;
     const int origin = strip.first + lane_id() % 4 * 2;
@@ -68,27 +68,48 @@ DEVICE void mask_scores(const attention_params &p, const work_item &item, int fi
         scores[i] = column_of(i) >= seen[half_of(i)].begin ? scores[i] : -F32_INF;
 }
 
-// Turns scores into weights. The maximum ignores a NaN score, which then spoils its weight.
+// Whether a score of this warp's may pass its row's top by the slack. As ints, floats keep their
+// order against a positive bound, and Hopper takes the largest of three ints in one instruction.
 template <int N>
-DEVICE correction weigh_scores(running_softmax &state, float (&scores)[N], float scale) {
+DEVICE bool may_raise_top(const running_softmax &state, const float *scores, float scale) {
+    int best[4] = {};
+#pragma unroll
+    for (int i = 0; i < N; i += 2) {
+        int &own = best[i / 2 % 4];
+        own = max(own, max(__float_as_int(scores[i]), __float_as_int(scores[i + 1])));
+    }
+    const auto fits = [&](int h) {
+        return __int_as_float(max(best[h], best[h + 2])) * scale <= state.top[h] + TOP_SLACK;
+    };
+    return __any_sync(ALL_LANES, !fits(0) | !fits(1));
+}
+
+// The maximum ignores a NaN score, which then spoils its weight.
+template <int N>
+DEVICE correction raise_top(running_softmax &state, const float *scores, float scale) {
     float best[4] = {scores[0], scores[1], scores[2], scores[3]};
 #pragma unroll
     for (int i = 4; i < N; i++)
         best[i % 4] = fmaxf(best[i % 4], scores[i]);
-    correction fix;
-    bool raised = false;
+    correction fix = {{}, true};
 #pragma unroll
     for (int h = 0; h < 2; h++) {
         const float row_best = warp_reduce(
             fmaxf(best[2 * h], best[2 * h + 1]), [](float a, float b) { return fmaxf(a, b); }, 4);
-        const float scaled = __fmul_rn(row_best, scale);
-        const bool raise = scaled > state.top[h] + TOP_SLACK;
-        fix.factor[h] = raise ? fast_exp2(state.top[h] - scaled) : 1.0f;
-        state.top[h] = raise ? scaled : state.top[h];
+        const float top = fmaxf(state.top[h], __fmul_rn(row_best, scale));
+        fix.factor[h] = fast_exp2(state.top[h] - top);
+        state.top[h] = top;
         state.sum[h] *= fix.factor[h];
-        raised |= raise;
     }
-    fix.needed = __any_sync(ALL_LANES, raised);
+    return fix;
+}
+
+// Turns the first N scores into weights. `first` says that the state is new.
+template <int N>
+DEVICE correction weigh_scores(running_softmax &state, float *scores, float scale, bool first) {
+    correction fix = {{1, 1}, false};
+    if (first || may_raise_top<N>(state, scores, scale))
+        fix = raise_top<N>(state, scores, scale);
 #pragma unroll
     for (int i = 0; i < N; i++) {
         scores[i] = fast_exp2(fmaf(scores[i], scale, -state.top[half_of(i)]));

@@ -34,19 +34,40 @@ DEVICE void store_partial(const attention_params &p, const work_item &item, int 
     }
 }
 
+// Puts a strip of packed pairs in a tile, from `first_row` on. A kernel for sm_90 alone defines
+// HAS_STMATRIX; the portable one runs the same code on every GPU.
+template <int ROWS, int SQUARES>
+DEVICE void stage_strip(u32 tile, int first_row, const u32 (&pairs)[SQUARES][4]) {
+#ifdef HAS_STMATRIX
+    const u32 corner = square_address(tile, first_row);
+#pragma unroll
+    for (int i = 0; i < SQUARES; i++)
+        asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                         moved<ROWS>(corner, 0, 2 * i)),
+                     "r"(pairs[i][0]), "r"(pairs[i][1]), "r"(pairs[i][2]), "r"(pairs[i][3])
+                     : "memory");
+#else
+    const u32 corner =
+        chunk_address(tile + first_row * PANEL_ROW_BYTES, lane_id() / 4, 0) + lane_id() % 4 * 4;
+#pragma unroll
+    for (int i = 0; i < 4 * SQUARES; i++)
+        store_shared(moved<ROWS>(corner, i % 2 * 8, i / 2), pairs[i / 4][i % 4]);
+#endif
+}
+
 // The strip passes through its own rows of `staging`, a tile of ROWS rows, so that global memory is
 // written in whole lines.
 template <class T, int ROWS, int N>
 DEVICE void store_final(const attention_params &p, const work_item &item, int first_row,
                         const running_softmax &state, const float (&output)[N], u32 staging) {
     const float by[2] = {reciprocal_or_zero(state.sum[0]), reciprocal_or_zero(state.sum[1])};
-    const u32 corner =
-        chunk_address(staging + first_row * PANEL_ROW_BYTES, lane_id() / 4, 0) + lane_id() % 4 * 4;
-    __syncwarp();
+    u32 pairs[N / 8][4];
 #pragma unroll
     for (int i = 0; i < N; i += 2)
-        store_shared(moved<ROWS>(corner, 8 * half_of(i), i / 4),
-                     pack_pair<T>(output[i] * by[half_of(i)], output[i + 1] * by[half_of(i)]));
+        pairs[i / 8][i / 2 % 4] =
+            pack_pair<T>(output[i] * by[half_of(i)], output[i + 1] * by[half_of(i)]);
+    __syncwarp();
+    stage_strip<ROWS>(staging, first_row, pairs);
     __syncwarp();
 
     const int held = first_row + held_row<16>();

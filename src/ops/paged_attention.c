@@ -12,8 +12,6 @@
 #include "ops/common/catalogue.h"
 #include "programs.h"
 
-#define MERGE_BLOCKS_PER_SM 4
-
 #define VARIANT(suffix, kernel, defines, for_hopper)                                            \
     {                                                                                           \
         .name = "paged_attention." #kernel suffix, .program = &geok_program_attention_##kernel, \
@@ -149,15 +147,20 @@ static geok_status run_on_gpu(geok_call *call, const void *raw) {
     GEOK_TRY(geok_jit_load(&call->scope, kernel.variant));
     if (merges)
         GEOK_TRY(geok_jit_load(&call->scope, &helpers[MERGE]));
-    if (plans)
-        GEOK_TRY(launch(call, &helpers[PLAN], 1, ATTENTION_PLAN_THREADS, 0, &p));
+    if (plans) {
+        const int more =
+            gpu->capability >= 90 ? geok_attention_prefetched_items(&p, gpu->sm_count) : 0;
+        GEOK_TRY(launch(call, &helpers[PLAN], 1 + more, ATTENTION_PLAN_THREADS, 0, &p));
+    }
     const int64_t blocks =
         plans ? p.workers : geok_min(geok_attention_tiles(&p) * p.direct_splits, p.workers);
     GEOK_TRY(launch(call, kernel.variant, blocks, kernel.threads, kernel.shared_bytes, &p));
     if (!merges)
         return GEOK_OK;
-    const int64_t by_rows = geok_ceil_div(geok_tensor_rows(args->q), ATTENTION_MERGE_THREADS / 32);
-    return launch(call, &helpers[MERGE], geok_min(by_rows, gpu->sm_count * MERGE_BLOCKS_PER_SM),
+    const int64_t useful = geok_ceil_div(geok_tensor_numel(args->q) / 4 * ATTENTION_MERGE_WAYS,
+                                         ATTENTION_MERGE_THREADS);
+    return launch(call, &helpers[MERGE],
+                  geok_min(useful, gpu->sm_count * ATTENTION_MERGE_BLOCKS_PER_SM),
                   ATTENTION_MERGE_THREADS, 0, &p);
 }
 

@@ -44,6 +44,12 @@ int geok_attention_direct_splits(const attention_params *p) {
     return single || ((brief || prefill) && tiles <= DIRECT_ROUNDS * p->workers) ? (int)splits : 0;
 }
 
+/* Only short queries are bound by memory, and have one tile for each request and KV head. */
+int geok_attention_prefetched_items(const attention_params *p, int sm_count) {
+    const bool narrow = 2 * rows_per_kv_head(p) <= (int64_t)p->batch << p->log2_tile_rows;
+    return narrow ? (int)geok_min((int64_t)p->batch * p->kv_heads, sm_count) : 0;
+}
+
 /* The workspace holds the ticket, the table, the partial weights and the partial rows. */
 typedef struct workspace_layout {
     int64_t table, weights, rows, end;

@@ -13,6 +13,9 @@
 /* The value of direct_splits: 0 where the planner is worth its launch. */
 int geok_attention_direct_splits(const attention_params *p);
 
+/* How many of the first items have their keys prefetched while the planner works. */
+int geok_attention_prefetched_items(const attention_params *p, int sm_count);
+
 /* About how many items there can be before any split. */
 int64_t geok_attention_tiles(const attention_params *p);
 
