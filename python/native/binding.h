@@ -12,8 +12,8 @@
 
 /* module.c */
 
-/* Raises the exception that suits `status`, with geok_last_error()'s text. Returns NULL. */
-PyObject *geok_py_raise(geok_status status);
+/* None for GEOK_OK. Any other status raises the exception that suits it, with geok's message. */
+PyObject *geok_py_result(geok_status status);
 
 /* runtime.c */
 
@@ -54,13 +54,13 @@ typedef struct geok_py_op {
     geok_status (*run)(const void *args, const geok_exec *exec);
     const void *defaults;  /* the args struct's _INIT, which begins with its size */
     geok_py_field *fields; /* ends with a NULL name */
-    bool uses_workspace;
+    bool took_workspace;   /* in its latest call on a GPU; guarded by the GIL */
 } geok_py_op;
 
 bool geok_py_add_ops(PyObject *module);
 
 /* Runs an op on keyword arguments that are named after its args struct's fields. */
-PyObject *geok_py_call(const geok_py_op *op, PyObject *const *values, Py_ssize_t positional,
+PyObject *geok_py_call(geok_py_op *op, PyObject *const *values, Py_ssize_t positional,
                        PyObject *keywords);
 
 #endif

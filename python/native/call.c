@@ -5,7 +5,7 @@
 #include <string.h>
 
 typedef struct call {
-    const geok_py_op *op;
+    geok_py_op *op;
     _Alignas(max_align_t) char args[GEOK_PY_MAX_ARGS_SIZE];
     geok_tensor views[GEOK_PY_MAX_FIELDS];
     int view_count;
@@ -92,41 +92,50 @@ static bool read_field(call *c, const geok_py_field *field, PyObject *value) {
 }
 
 /* Without the GIL, since any call may compile or find the GPU's queue full. */
-static bool run(const call *c, const geok_exec *exec) {
+static geok_status run(const call *c, const geok_exec *exec) {
     PyThreadState *thread = PyEval_SaveThread();
     const geok_status status = c->op->run(c->args, exec);
     PyEval_RestoreThread(thread);
-    if (status != GEOK_OK)
-        geok_py_raise(status);
-    return status == GEOK_OK;
+    return status;
 }
 
-static bool run_on_gpu(const call *c) {
-    geok_exec exec = GEOK_EXEC_INIT;
-    if (!geok_py_current_stream(c->views[0].device, &exec.stream))
-        return false;
-    if (c->op->uses_workspace) {
-        exec.prepare = &exec.workspace_size;
-        if (!run(c, &exec))
-            return false;
-        exec.prepare = NULL;
-    }
-    if (exec.workspace_size == 0)
-        return run(c, &exec);
+static PyObject *run_with_workspace(const call *c, geok_exec *exec) {
+    exec->prepare = &exec->workspace_size;
+    const geok_status status = run(c, exec);
+    exec->prepare = NULL;
+    c->op->took_workspace = exec->workspace_size != 0;
+    if (status != GEOK_OK || exec->workspace_size == 0)
+        return geok_py_result(status == GEOK_OK ? run(c, exec) : status);
 
     /* torch reuses freed memory in stream order, so it can have this back after the launch. */
-    PyObject *workspace = geok_py_allocate(c->first, exec.workspace_size);
+    PyObject *workspace = geok_py_allocate(c->first, exec->workspace_size);
+    PyObject *result = NULL;
     geok_tensor view;
-    bool done = workspace && geok_py_view(workspace, c->op->name, "the workspace", &view);
-    if (done) {
-        exec.workspace = view.data;
-        done = run(c, &exec);
+    if (workspace && geok_py_view(workspace, c->op->name, "the workspace", &view)) {
+        exec->workspace = view.data;
+        result = geok_py_result(run(c, exec));
     }
     Py_XDECREF(workspace);
-    return done;
+    return result;
 }
 
-PyObject *geok_py_call(const geok_py_op *op, PyObject *const *values, Py_ssize_t positional,
+/* Asking for the workspace's size costs as much as validating. So an op that needed none last time
+ * is first offered an empty one, which it refuses, having written nothing, if it needs more. */
+static PyObject *run_on_gpu(const call *c) {
+    static _Alignas(GEOK_WORKSPACE_ALIGNMENT) char empty; /* NULL would mean geok's own pool */
+    geok_exec exec = GEOK_EXEC_INIT;
+    exec.workspace = &empty;
+    if (!geok_py_current_stream(c->views[0].device, &exec.stream))
+        return NULL;
+    if (!c->op->took_workspace) {
+        const geok_status status = run(c, &exec);
+        if (status != GEOK_ERR_WORKSPACE)
+            return geok_py_result(status);
+    }
+    return run_with_workspace(c, &exec);
+}
+
+PyObject *geok_py_call(geok_py_op *op, PyObject *const *values, Py_ssize_t positional,
                        PyObject *keywords) {
     if (positional != 0 || !keywords)
         return PyErr_Format(PyExc_TypeError, "geok._C.%s takes keyword arguments", op->name);
@@ -143,7 +152,5 @@ PyObject *geok_py_call(const geok_py_op *op, PyObject *const *values, Py_ssize_t
             return NULL;
     }
     const bool on_gpu = c.first && c.views[0].device != GEOK_HOST;
-    if (on_gpu ? !run_on_gpu(&c) : !run(&c, NULL))
-        return NULL;
-    Py_RETURN_NONE;
+    return on_gpu ? run_on_gpu(&c) : geok_py_result(run(&c, NULL));
 }

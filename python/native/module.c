@@ -19,7 +19,9 @@ static PyObject *exception_for(geok_status status) {
     }
 }
 
-PyObject *geok_py_raise(geok_status status) {
+PyObject *geok_py_result(geok_status status) {
+    if (status == GEOK_OK)
+        return Py_NewRef(Py_None);
     /* Unlike PyErr_SetString, this accepts a path that is not UTF-8. */
     return PyErr_Format(exception_for(status), "%s", geok_last_error());
 }

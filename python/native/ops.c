@@ -38,41 +38,40 @@
 #define KV_APPEND(F, s) \
     F(s, k) F(s, v) F(s, slots) F(s, k_cache) F(s, v_cache)
 
-/*    function                 args struct              its fields and _INIT     workspace */
+/*    function                 args struct              its fields and _INIT */
 #define OPS(X) \
-    X(rmsnorm,                 rmsnorm,                 RMSNORM,                 false) \
-    X(rmsnorm_backward,        rmsnorm_backward,        RMSNORM_BACKWARD,        true) \
-    X(bnpo_loss,               token_loss,              TOKEN_LOSS,              true) \
-    X(bnpo_loss_fwd,           token_loss,              TOKEN_LOSS,              true) \
-    X(grpo_loss,               token_loss,              TOKEN_LOSS,              true) \
-    X(grpo_loss_fwd,           token_loss,              TOKEN_LOSS,              true) \
-    X(policy_loss,             policy_loss,             POLICY_LOSS,             true) \
-    X(policy_loss_fwd,         policy_loss,             POLICY_LOSS,             true) \
-    X(reverse_kl,              reverse_kl,              REVERSE_KL,              true) \
-    X(reverse_kl_fwd,          reverse_kl,              REVERSE_KL,              true) \
-    X(smooth_l1_loss,          smooth_l1_loss,          SMOOTH_L1_LOSS,          true) \
-    X(smooth_l1_loss_fwd,      smooth_l1_loss,          SMOOTH_L1_LOSS,          true) \
-    X(token_logprobs,          token_logprobs,          TOKEN_LOGPROBS,          false) \
-    X(token_logprobs_backward, token_logprobs_backward, TOKEN_LOGPROBS_BACKWARD, false) \
-    X(paged_attention,         paged_attention,         PAGED_ATTENTION,         true) \
-    X(kv_append,               kv_append,               KV_APPEND,               false)
+    X(rmsnorm,                 rmsnorm,                 RMSNORM) \
+    X(rmsnorm_backward,        rmsnorm_backward,        RMSNORM_BACKWARD) \
+    X(bnpo_loss,               token_loss,              TOKEN_LOSS) \
+    X(bnpo_loss_fwd,           token_loss,              TOKEN_LOSS) \
+    X(grpo_loss,               token_loss,              TOKEN_LOSS) \
+    X(grpo_loss_fwd,           token_loss,              TOKEN_LOSS) \
+    X(policy_loss,             policy_loss,             POLICY_LOSS) \
+    X(policy_loss_fwd,         policy_loss,             POLICY_LOSS) \
+    X(reverse_kl,              reverse_kl,              REVERSE_KL) \
+    X(reverse_kl_fwd,          reverse_kl,              REVERSE_KL) \
+    X(smooth_l1_loss,          smooth_l1_loss,          SMOOTH_L1_LOSS) \
+    X(smooth_l1_loss_fwd,      smooth_l1_loss,          SMOOTH_L1_LOSS) \
+    X(token_logprobs,          token_logprobs,          TOKEN_LOGPROBS) \
+    X(token_logprobs_backward, token_logprobs_backward, TOKEN_LOGPROBS_BACKWARD) \
+    X(paged_attention,         paged_attention,         PAGED_ATTENTION) \
+    X(kv_append,               kv_append,               KV_APPEND)
 /* clang-format on */
 
-#define DEFINE(function, args, ARGS, workspace)                                                \
-    static geok_py_field function##_fields[] = {ARGS(FIELD, args){NULL, 0, 0, NULL}};          \
-    _Static_assert(sizeof function##_fields <= GEOK_PY_MAX_FIELDS * sizeof(geok_py_field) &&   \
-                       sizeof(geok_##args##_args) <= GEOK_PY_MAX_ARGS_SIZE,                    \
-                   "raise the limits in binding.h");                                           \
-    static geok_status run_##function(const void *arguments, const geok_exec *exec) {          \
-        return geok_##function(arguments, exec);                                               \
-    }                                                                                          \
-    static PyObject *call_##function(PyObject *module, PyObject *const *values,                \
-                                     Py_ssize_t positional, PyObject *keywords) {              \
-        static const geok_##args##_args defaults = GEOK_##ARGS##_ARGS_INIT;                    \
-        static const geok_py_op op = {#function, run_##function, &defaults, function##_fields, \
-                                      workspace};                                              \
-        (void)module;                                                                          \
-        return geok_py_call(&op, values, positional, keywords);                                \
+#define DEFINE(function, args, ARGS)                                                             \
+    static geok_py_field function##_fields[] = {ARGS(FIELD, args){NULL, 0, 0, NULL}};            \
+    _Static_assert(sizeof function##_fields <= GEOK_PY_MAX_FIELDS * sizeof(geok_py_field) &&     \
+                       sizeof(geok_##args##_args) <= GEOK_PY_MAX_ARGS_SIZE,                      \
+                   "raise the limits in binding.h");                                             \
+    static geok_status run_##function(const void *arguments, const geok_exec *exec) {            \
+        return geok_##function(arguments, exec);                                                 \
+    }                                                                                            \
+    static PyObject *call_##function(PyObject *module, PyObject *const *values,                  \
+                                     Py_ssize_t positional, PyObject *keywords) {                \
+        static const geok_##args##_args defaults = GEOK_##ARGS##_ARGS_INIT;                      \
+        static geok_py_op op = {#function, run_##function, &defaults, function##_fields, false}; \
+        (void)module;                                                                            \
+        return geok_py_call(&op, values, positional, keywords);                                  \
     }
 OPS(DEFINE)
 

@@ -4,10 +4,6 @@
 
 #include <string.h>
 
-static PyObject *none_or_raise(geok_status status) {
-    return status == GEOK_OK ? Py_NewRef(Py_None) : geok_py_raise(status);
-}
-
 static PyObject *ask(bool (*question)(void)) {
     PyThreadState *thread = PyEval_SaveThread();
     const bool answer = question();
@@ -36,7 +32,7 @@ static PyObject *configure(PyObject *module, PyObject *args) {
     PyThreadState *thread = PyEval_SaveThread();
     const geok_status status = geok_configure(name, text);
     PyEval_RestoreThread(thread);
-    return none_or_raise(status);
+    return geok_py_result(status);
 }
 
 static PyObject *preload(PyObject *module, PyObject *args) {
@@ -50,7 +46,7 @@ static PyObject *preload(PyObject *module, PyObject *args) {
     PyThreadState *thread = PyEval_SaveThread();
     const geok_status status = geok_preload(GEOK_CUDA(index), ops);
     PyEval_RestoreThread(thread);
-    return none_or_raise(status);
+    return geok_py_result(status);
 }
 
 /* diagnostics(ops, json) -> (usable, report) */
@@ -66,7 +62,7 @@ static PyObject *diagnostics(PyObject *module, PyObject *args) {
     const geok_status status = geok_diagnostics(&options, &report);
     PyEval_RestoreThread(thread);
     if (!report)
-        return geok_py_raise(status);
+        return geok_py_result(status);
     PyObject *text = PyUnicode_DecodeUTF8(report, (Py_ssize_t)strlen(report), "backslashreplace");
     geok_free_string(report);
     return text ? Py_BuildValue("ON", status == GEOK_OK ? Py_True : Py_False, text) : NULL;
@@ -114,7 +110,7 @@ static PyObject *precompile(PyObject *module, PyObject *args) {
     if (state.raised)
         return NULL;
     if (status != GEOK_OK)
-        return geok_py_raise(status);
+        return geok_py_result(status);
     return Py_BuildValue("{snsnsnsnsL}", "total", (Py_ssize_t)result.total, "compiled",
                          (Py_ssize_t)result.compiled, "cached", (Py_ssize_t)result.cached, "failed",
                          (Py_ssize_t)result.failed, "min_driver", (long long)result.min_driver);
