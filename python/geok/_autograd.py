@@ -1,5 +1,6 @@
 """An op's backward, or its lack of one, for both eager autograd and torch.ops.geok."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -18,13 +19,30 @@ class Schema(NamedTuple):
     tensors: int  # how many tensors come first among the arguments
 
 
+def _mark_constants(ctx: Any, outputs: Values) -> None:
+    ctx.mark_non_differentiable(*[x for x in outputs if x is not None])
+
+
+# torch's own node for this costs a fifth of an autograd.Function, and can be used again.
+_error_node = functools.cache(torch._C._functions.DelayedError)
+
+
+def _refused(message: str, outputs: Values, inputs: Values) -> Values:
+    """Aliases of `outputs` that depend on `inputs`, through a node that raises."""
+    sources = [x for x in inputs if x is not None and x.requires_grad]
+    if not sources:
+        return outputs
+    aliases: Values = _error_node(message, len(outputs) + len(sources))(*outputs, *sources)
+    return aliases[: len(outputs)]
+
+
 @dataclass(frozen=True)
 class Gradient:
     """The backward of an op, whose first `inputs` arguments and `outputs` results have gradients.
 
-    `save(arguments, results)` picks the tensors for ctx.saved_tensors. `backward(ctx, *upstream)`
-    gets None for a result that was not used. ctx.options holds the arguments after the tensors,
-    and ctx.inplace whether the first argument may be overwritten.
+    `save(arguments, results)` picks the tensors that `backward(ctx, saved, *upstream)` needs. The
+    upstream of a result that was not used is None. ctx.options holds the arguments after the
+    tensors, and ctx.inplace whether the first argument may be overwritten.
     """
 
     inputs: int
@@ -70,36 +88,46 @@ class Gradient:
             )
         outputs = output if isinstance(output, tuple) else (output,)
         ctx.save_for_backward(*self.save(inputs, outputs))
-        ctx.mark_non_differentiable(*[x for x in outputs[self.outputs :] if x is not None])
+        _mark_constants(ctx, outputs[self.outputs :])
         ctx.set_materialize_grads(False)
         ctx.options = inputs[schema.tensors :]
         ctx.inplace = inplace
 
     def _backward(self, schema: Schema, ctx: Any, upstream: Values) -> Values:
         upstream = upstream[: self.outputs]
-        unused = all(value is None for value in upstream)
-        grads = () if unused else self.backward(ctx, *upstream)
+        saved = ctx.saved_tensors
+        if all(value is None for value in upstream):
+            grads: Values = ()
+        elif torch.is_grad_enabled():  # create_graph=True
+            with torch.no_grad():
+                grads = self.backward(ctx, saved, *upstream)
+            grads = _refused(ONCE.message, grads, (*saved, *upstream))
+        else:
+            grads = self.backward(ctx, saved, *upstream)
         return (*grads, *[None] * (len(schema.arguments) - len(grads)))
 
 
 @dataclass(frozen=True)
 class Refusal:
-    """An op with no backward. It runs, and a backward pass that reaches it raises."""
+    """An op with no backward. It runs, and a backward pass that reaches it raises.
+
+    That holds for its first `outputs` results, by default all. The others are constants.
+    """
 
     message: str
+    outputs: int | None = None
 
-    def attach(self, output: Any, inputs: Values) -> Any:
-        """For eager autograd. This node is torch's own, and a fifth of a Function's cost."""
-        outputs = output if isinstance(output, tuple) else (output,)
-        sources = [x for x in inputs if getattr(x, "requires_grad", False)]
-        node = torch._C._functions.DelayedError(self.message, len(outputs) + len(sources))
-        refused = node(*outputs, *sources)
-        return refused[: len(outputs)] if outputs is output else refused[0]
+    def attach(self, outputs: Values, inputs: Values) -> Values:
+        """For eager autograd."""
+        refused = _refused(self.message, outputs[: self.outputs], inputs)
+        return refused + outputs[len(refused) :]
 
     def register(self, schema: Schema) -> None:
-        def setup(ctx: Any, inputs: Values, output: Any) -> None:
+        def setup(ctx: Any, inputs: Values, output: Values) -> None:
             pairs = zip(inputs, ctx.needs_input_grad, strict=False)
             ctx.wanted = [(x.shape, x.dtype) if needed else None for x, needed in pairs]
+            if self.outputs is not None:
+                _mark_constants(ctx, output[self.outputs :])
 
         def backward(ctx: Any, *upstream: Tensor | None) -> Values:
             first = next(value for value in upstream if value is not None)

@@ -43,7 +43,7 @@ class Run(NamedTuple):
 
 FAKE = Run(_NoLibrary(), for_backward=True)
 _DIRECT, _INPLACE, _RECORDED = Run(_C), Run(_C, inplace=True), Run(_C, for_backward=True)
-_REQUIRES_GRAD, _SPECIAL = 1, 2  # from _C.classify
+_PLAIN, _REQUIRES_GRAD, _SPECIAL = range(3)  # from _C.classify
 
 
 def bind_torch(exchange_api: object) -> bool:
@@ -115,7 +115,7 @@ def _define(text: str, gradient: Gradient | Refusal, function: Op) -> Op:
         gradient.register(schema)
     if isinstance(gradient, Gradient):
         record = gradient.eager(schema, functools.partial(function, _RECORDED))
-    direct = writing if written else function
+    direct = functools.partial(writing if written else function, _DIRECT)
 
     def dispatch(args: tuple[Any, ...]) -> Any:
         unrecorded = args if written and torch.is_grad_enabled() else ()
@@ -133,13 +133,15 @@ def _define(text: str, gradient: Gradient | Refusal, function: Op) -> Op:
             or forward_ad._current_level >= 0
         )
         kind = _SPECIAL if intercepted else _C.classify(signature, args)
+        if kind == _PLAIN and not inplace:
+            return direct(*args)
         recording = kind == _REQUIRES_GRAD and torch.is_grad_enabled()
         if kind == _SPECIAL or (recording and written):
             _check(schema, signature, args)
             return dispatch(args)
         if isinstance(gradient, Gradient):
-            return record(*args, inplace) if recording else direct(_DIRECT, *args)
-        output = writing(_INPLACE, *args) if inplace else direct(_DIRECT, *args)
-        return gradient.attach(output, args) if recording else output
+            return record(*args, inplace) if recording else direct(*args)
+        output = writing(_INPLACE, *args) if inplace else direct(*args)
+        return gradient.attach(output, args[: schema.tensors]) if recording else output
 
     return call

@@ -55,7 +55,7 @@ def test_a_second_backward_with_scaled_stride_0_and_negated_upstreams(name, devi
 def test_a_second_derivative_is_refused(name, device):
     output, first = recorded(name, device)
     (grad,) = torch.autograd.grad(output.sum(), first, create_graph=True)
-    with pytest.raises(RuntimeError, match=r"twice|only once"):
+    with pytest.raises(RuntimeError, match="differentiated twice"):
         (grad.square().sum() + first.sum()).backward()
 
 

@@ -68,7 +68,6 @@ def _matrix(hidden: Tensor, dtype: torch.dtype) -> Tensor:
     "float temperature, int budget, bool[] wanted) -> (Tensor?, Tensor?, Tensor?)",
     ONCE,
 )
-@torch.no_grad()
 def _linear_logprobs_backward(run: Run, *arguments: Any) -> Outputs:
     hidden, weight, bias, token_ids, mask, stats, grad_logprobs, grad_entropy = arguments[:8]
     dtype, temperature, budget, wanted = arguments[8:]
@@ -115,8 +114,10 @@ def _linear_logprobs_backward(run: Run, *arguments: Any) -> Outputs:
     return grad_hidden, grad_weight, grad_bias
 
 
-def _backward(ctx: Any, grad_logprobs: Tensor | None, grad_entropy: Tensor | None) -> Outputs:
-    arguments = (*ctx.saved_tensors, grad_logprobs, grad_entropy, *ctx.options[:3])
+def _backward(
+    ctx: Any, saved: Outputs, grad_logprobs: Tensor | None, grad_entropy: Tensor | None
+) -> Outputs:
+    arguments = (*saved, grad_logprobs, grad_entropy, *ctx.options[:3])
     grads: Outputs = _linear_logprobs_backward(*arguments, list(ctx.needs_input_grad[:3]))
     return grads
 

@@ -37,22 +37,17 @@ class Loss:
     def fused(
         self, arguments: tuple[Any, ...], metrics: bool, grad_scale: Number, inplace: bool = False
     ) -> Any:
-        outputs = self.plain(*arguments, metrics, *split(grad_scale), True, inplace=inplace)
-        loss, grad = outputs[:2]
-        # The gradient is a constant, as in the surrogate loss (grad * logprobs).sum().
-        grad = grad.detach() if grad.requires_grad else grad
-        return (loss, grad, self._metrics(outputs)) if metrics else (loss, grad)
+        arguments += (metrics, *split(grad_scale), True)
+        outputs = self.plain(*arguments, inplace=True) if inplace else self.plain(*arguments)
+        return (*outputs[:2], self.name_metrics(*outputs[2:])) if metrics else outputs[:2]
 
     def fwd(self, arguments: tuple[Any, ...], metrics: bool) -> Any:
         outputs = self.plain(*arguments, metrics, None, None, False)
-        return (outputs[0], self._metrics(outputs)) if metrics else outputs[0]
+        return (outputs[0], self.name_metrics(*outputs[2:])) if metrics else outputs[0]
 
     def autograd(self, arguments: tuple[Any, ...], metrics: bool, inplace: bool = False) -> Any:
         outputs = self.differentiable(*arguments, metrics, None, None, False, inplace=inplace)
-        return (outputs[0], self._metrics(outputs)) if metrics else outputs[0]
-
-    def _metrics(self, outputs: Outputs) -> Metrics:
-        return self.name_metrics(*[value.detach() for value in outputs[2:]])
+        return (outputs[0], self.name_metrics(*outputs[2:])) if metrics else outputs[0]
 
 
 def define_loss(
@@ -64,16 +59,18 @@ def define_loss(
         f"({tensors}, {options}, bool with_metrics, Tensor? grad_scale, float? scale, "
         f"bool with_grad) -> (Tensor, Tensor?{', Tensor?' * metrics})"
     )
+    # The gradient is a constant, as the surrogate loss (grad * logprobs).sum() needs.
     refusal = Refusal(
-        f"geok's {name} has no backward here. Use its _autograd entry, and differentiate only "
-        "once; or, if you apply the returned gradient yourself, pass detached inputs."
+        f"geok's {name} has no backward here: use its _autograd entry or, if you apply the "
+        "returned gradient yourself, pass detached inputs",
+        outputs=1,
     )
 
     def decorate(function: Op) -> Loss:
         plain = define(name + signature, refusal)(function)
 
-        def backward(ctx: Any, upstream: Tensor) -> Outputs:
-            arguments = (*ctx.saved_tensors, *ctx.options[:-4])
+        def backward(ctx: Any, saved: Outputs, upstream: Tensor) -> Outputs:
+            arguments = (*saved, *ctx.options[:-4])
             return (plain(*arguments, False, upstream, None, True, inplace=ctx.inplace)[1],)
 
         gradient = Gradient(1, 1, lambda inputs, outputs: inputs[:count], backward)

@@ -38,12 +38,14 @@ def _save(inputs: Outputs, outputs: Outputs) -> Outputs:
     return x if total is None else total, weight, rstd
 
 
-def _backward(ctx: Any, grad_out: Tensor | None, grad_total: Tensor | None) -> Outputs:
+def _backward(
+    ctx: Any, saved: Outputs, grad_out: Tensor | None, grad_total: Tensor | None
+) -> Outputs:
     _, with_weight, with_residual = ctx.needs_input_grad[:3]
     grad_x, grad_weight = grad_total, None
     if grad_out is not None:
         grad_x, grad_weight = _rmsnorm_backward(
-            *ctx.saved_tensors, grad_out, grad_total, *ctx.options[1:], with_weight
+            *saved, grad_out, grad_total, *ctx.options[1:], with_weight
         )
     return grad_x, grad_weight, grad_x if with_residual else None
 

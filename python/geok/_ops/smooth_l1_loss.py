@@ -59,12 +59,11 @@ def _smooth_l1_loss_backward(run: Run, *arguments: Any) -> Outputs:
     return grad, grad_target
 
 
-def _backward(ctx: Any, upstream: Tensor) -> Outputs:
-    inputs = ctx.saved_tensors
-    grads = _smooth_l1_loss_backward(*inputs, upstream, *ctx.options, *ctx.needs_input_grad[:2])
+def _backward(ctx: Any, saved: Outputs, upstream: Tensor) -> Outputs:
+    grads = _smooth_l1_loss_backward(*saved, upstream, *ctx.options, *ctx.needs_input_grad[:2])
     return tuple(
         None if grad is None else grad.sum_to_size(x.shape).to(x.dtype)
-        for grad, x in zip(grads, inputs, strict=True)
+        for grad, x in zip(grads, saved, strict=True)
     )
 
 

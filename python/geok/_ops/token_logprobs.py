@@ -32,8 +32,10 @@ def _token_logprobs_backward(run: Run, *arguments: Any) -> Tensor:
     return grad
 
 
-def _backward(ctx: Any, grad_logprobs: Tensor | None, grad_entropy: Tensor | None) -> Outputs:
-    arguments = (*ctx.saved_tensors, grad_logprobs, grad_entropy, ctx.options[0])
+def _backward(
+    ctx: Any, saved: Outputs, grad_logprobs: Tensor | None, grad_entropy: Tensor | None
+) -> Outputs:
+    arguments = (*saved, grad_logprobs, grad_entropy, ctx.options[0])
     return (_token_logprobs_backward(*arguments, inplace=ctx.inplace),)
 
 
