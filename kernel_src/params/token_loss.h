@@ -17,7 +17,7 @@ enum {
  * `lanes` threads, a power of two. */
 typedef struct mask_pieces {
     matrix_view mask;
-    long long rows; /* 0 if the loss needs no count beforehand */
+    long long rows; /* 0 if there is nothing to count */
     long long width;
     /* The bits of a mask element that make it count, repeated to fill eight bytes. */
     unsigned long long value_bits;

@@ -50,6 +50,7 @@ template <class E, bool packed> struct quad {
         return advance(row<V>(view), exists(p, k) ? column(p, k) : step, view.column_stride);
     }
 
+    // Each is read once. Streaming it leaves L2 to the mask, which the count kernel has just read.
     METHOD vec16 load_floats(const token_loss_params &p, const matrix_view &view) const {
         vec16 bits = {};
         if constexpr (packed && sizeof(E) == 4) {

@@ -1,7 +1,6 @@
 #include "ops/elementwise/smooth_l1_launch.h"
 
 #include <float.h>
-#include <math.h>
 
 #include "ops/common/catalogue.h"
 #include "ops/common/params.h"

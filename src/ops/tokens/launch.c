@@ -5,7 +5,8 @@
 #include "ops/tokens/pieces.h"
 
 /* The small kernel has a thread for each quad. Any Hopper can place this many as one cluster. */
-#define CLUSTER_THREADS (8 * SMALL_THREADS)
+#define PORTABLE_CLUSTER 8
+#define CLUSTER_THREADS (PORTABLE_CLUSTER * SMALL_THREADS)
 #define THREADS_WORTH_A_BLOCK 256
 #define COUNT_BLOCKS_PER_SM 2
 
@@ -55,17 +56,33 @@ static bool needs_counts(const token_loss_params *loss) {
 /* As many blocks as are worth it, and as the GPU can place together. */
 static geok_status plan_cluster(geok_call *call, geok_variant *variant, int threads,
                                 geok_launch *launch) {
-    int blocks =
-        geok_power_of_two(threads / THREADS_WORTH_A_BLOCK, call->scope.hopper ? SMALL_BLOCKS : 1);
-    for (int resident = 0; resident == 0; blocks /= 2) {
-        launch->grid[0] = (uint32_t)blocks;
-        launch->cluster[0] = blocks > 1 ? (uint32_t)blocks : 0;
-        launch->block[0] = (uint32_t)(threads / blocks);
-        if (blocks == 1 || threads / blocks == SMALL_THREADS)
-            break;
+    const int most_blocks = call->scope.hopper ? SMALL_BLOCKS : 1;
+    const int blocks = geok_power_of_two(threads / THREADS_WORTH_A_BLOCK, most_blocks);
+    launch->grid[0] = (uint32_t)blocks;
+    launch->cluster[0] = blocks > 1 ? (uint32_t)blocks : 0;
+    launch->block[0] = (uint32_t)(threads / blocks);
+    int resident = blocks;
+    if (blocks > PORTABLE_CLUSTER)
         GEOK_TRY(geok_jit_resident_blocks(&call->scope, variant, launch, &resident));
+    if (resident == 0) {
+        launch->grid[0] = launch->cluster[0] = PORTABLE_CLUSTER;
+        launch->block[0] = (uint32_t)(threads / PORTABLE_CLUSTER);
     }
     return GEOK_OK;
+}
+
+/* Each aligned run of `sharing` threads has one count. */
+static void choose_level(small_loss_params *params, int sharing, int threads, int blocks) {
+    if (sharing <= 32) {
+        params->level = COUNT_LANES;
+        params->group = sharing;
+    } else if (sharing * blocks <= threads) {
+        params->level = COUNT_WARPS;
+        params->group = sharing / 32;
+    } else {
+        params->level = COUNT_BLOCKS;
+        params->group = sharing * blocks / threads;
+    }
 }
 
 static geok_status launch_small(geok_call *call, const geok_token_loss_args *args,
@@ -80,14 +97,8 @@ static geok_status launch_small(geok_call *call, const geok_token_loss_args *arg
 
     small_loss_params params = {batch, __builtin_ctz((unsigned)team), COUNT_NOTHING, 0,
                                 describe(args, mean)};
-    if (needs_counts(&params.loss)) {
-        const int sharing = params.loss.by_row ? team : threads;
-        const int unit[] = {1, 32, (int)launch.block[0]};
-        params.level = sharing > unit[COUNT_BLOCKS]  ? COUNT_BLOCKS
-                       : sharing > unit[COUNT_WARPS] ? COUNT_WARPS
-                                                     : COUNT_LANES;
-        params.group = sharing / unit[params.level];
-    }
+    if (needs_counts(&params.loss))
+        choose_level(&params, params.loss.by_row ? team : threads, threads, (int)launch.grid[0]);
     return geok_call_launch(call, variant, &launch, &params, sizeof params);
 }
 

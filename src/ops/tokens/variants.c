@@ -17,9 +17,8 @@ enum {
     }
 #define PAIR(kind, defines) \
     VARIANT(kind, token_loss, defines), VARIANT(kind ".small", token_loss_small, defines)
-#define PAIRS(type)                                                                                \
-    PAIR(type ".spread", "-DT=" type " -DPACKED=0"), PAIR(type ".packed", "-DT=" type " -DPACKED=" \
-                                                                          "1")
+#define QUADS(type, layout, packed) PAIR(type "." layout, "-DT=" type " -DPACKED=" #packed)
+#define PAIRS(type) QUADS(type, "spread", 0), QUADS(type, "packed", 1)
 
 geok_variant geok_token_loss_variants[] = {
     VARIANT("count", token_count, ""), PAIR("any", ""), PAIRS("f32"), PAIRS("f16"), PAIRS("bf16"),
