@@ -68,18 +68,27 @@ DEVICE work_item describe_item(const attention_params &p, const attention_entry 
 DEVICE int draw_ticket(const attention_params &p, int round) {
     if (p.direct_splits > 0 || round == 0)
         return round * gridDim.x + (round % 2 ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
-    return lane_id() == 0 ? atomicInc(p.ticket, ~0u) : 0;
+    return lane_id() == 0 ? atomicInc(&p.queue->ticket, ~0u) : 0;
 }
 
-// One warp writes the ticket's item to shared memory.
+// One warp writes the ticket's item to shared memory. Narrow items are bound by memory and wide
+// ones by arithmetic, so in a batch with both the tickets go through the two kinds side by side.
 DEVICE void publish_item(const attention_params &p, const attention_entry *table, int ticket,
                          work_item &item) {
     ticket = __shfl_sync(ALL_LANES, ticket, 0);
-    const attention_entry *found = find_entry<&attention_entry::end_item>(p, table, ticket);
+    const u32 share = p.direct_splits == 0 && p.total_q > p.batch ? p.queue->narrow_share : 0;
+    const int earlier = __umulhi(ticket, share);
+    const bool narrow = __umulhi(ticket + 1, share) > earlier;
+    const int index = narrow ? earlier : ticket - earlier;
+    const auto total = [&](const attention_entry &entry) {
+        const int narrow_items = share > 0 ? entry.end_narrow : 0;
+        return narrow ? narrow_items : entry.end_item - narrow_items;
+    };
+    const attention_entry *found = find_entry(p, table, index, total);
     if (lane_id() != 0)
         return;
     if (found)
-        item = describe_item(p, *found, ticket - (found->end_item - items_of(p, *found)));
+        item = describe_item(p, *found, index - (total(*found) - items_of(p, *found)));
     else
         item.steps = 0;
 }

@@ -88,7 +88,8 @@ KERNEL void __launch_bounds__(ATTENTION_MERGE_THREADS, ATTENTION_MERGE_BLOCKS_PE
     for (u32 task = blockIdx.x * WARPS + threadIdx.x / 32; task < rows << log2_slices;
          task += warps) {
         const u32 row = task >> log2_slices, token = row / p.heads;
-        const attention_entry &entry = *find_entry<&attention_entry::end_merged>(p, table, token);
+        const attention_entry &entry =
+            *find_entry(p, table, token, [](const attention_entry &e) { return e.end_merged; });
         merge_slice(p, entry, token - (entry.end_merged - entry.tokens), row - token * p.heads,
                     task - (row << log2_slices), log2_ways);
     }

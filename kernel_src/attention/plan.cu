@@ -136,18 +136,26 @@ DEVICE float choose_piece(const attention_params &p, const attention_entry &firs
 
 DEVICE void write_table(const attention_params &p, const attention_entry &first, float piece,
                         float share) {
-    __shared__ int slots[3][WARPS];
+    __shared__ int slots[4][WARPS];
     block_scan items = {slots[0], 0}, merged = {slots[1], 0}, partials = {slots[2], 0};
+    block_scan narrow = {slots[3], 0};
     for (int base = 0; base < entry_count(p); base += THREADS) {
         const int index = base + threadIdx.x;
         attention_entry entry = stored_entry(p, index, first);
         entry.splits = int(splits_for(shape_of(p, entry), piece, share));
         entry.end_item = items(items_of(p, entry), add{}).through;
+        const bool is_narrow = entry.tokens * p.group.value <= 1 << (p.log2_tile_rows - 1);
+        entry.end_narrow = narrow(is_narrow ? items_of(p, entry) : 0, add{}).through;
         entry.end_merged = merged(merged_of(entry), add{}).through;
         entry.end_partial = partials(partials_of(p, entry), add{}).through;
         if (index < entry_count(p))
             p.table[index] = entry;
     }
+    if (threadIdx.x > 0)
+        return;
+    // Rounded up, the share gives exactly as many narrow tickets as there are such items.
+    const bool mixed = narrow.carry > 0 && narrow.carry < items.carry;
+    *p.queue = {u32(p.workers), mixed ? u32(((u64(narrow.carry) << 32) - 1) / items.carry + 1) : 0};
 }
 
 // Memory would stand idle while the plan is made. So for short queries the planner has more blocks,
@@ -169,8 +177,6 @@ KERNEL void __launch_bounds__(THREADS) attention_plan(PARAMS(attention_params) p
     wait_for_previous_kernel();
     if (blockIdx.x > 0)
         return prefetch_keys(p, (blockIdx.x - 1) / p.kv_heads, (blockIdx.x - 1) % p.kv_heads);
-    if (threadIdx.x == 0)
-        *p.ticket = p.workers;
     attention_entry first;
     const estimate whole = read_requests(p, first);
     const float share = __fdividef(whole.work, p.workers), longest = floorf(whole.longest_item);

@@ -134,16 +134,16 @@ DEVICE const attention_entry *table_of(const attention_params &p, const attentio
     return p.direct_splits == 0 ? p.table : room;
 }
 
-// The first entry whose running total passes `target`, or null. A whole warp searches, 32 ways at a
-// time.
-template <int attention_entry::*TOTAL>
+// The first entry whose running total(entry) passes `target`, or null. A whole warp searches, 32
+// ways at a time.
+template <class Total>
 DEVICE const attention_entry *find_entry(const attention_params &p, const attention_entry *table,
-                                         int target) {
+                                         int target, Total total) {
     const u32 last = entry_count(p) - 1;
     u32 first = 0;
     for (int shift = (31 - __clz(last)) / 5 * 5; shift >= 0; shift -= 5) {
         const u32 probe = u32(min(first + (u64(lane_id() + 1) << shift) - 1, u64(last)));
-        const u32 passed = __ballot_sync(ALL_LANES, table[probe].*TOTAL > target);
+        const u32 passed = __ballot_sync(ALL_LANES, total(table[probe]) > target);
         if (passed == 0)
             return nullptr;
         first += u32(__ffs(passed) - 1) << shift;

@@ -15,7 +15,7 @@ enum {
     /* Beside the requests, the table has an entry for the padding before them and after them. */
     ATTENTION_PADDING_ENTRIES = 2,
     /* The longest table that a block builds for itself, without the planner. */
-    ATTENTION_DIRECT_ENTRIES = 28,
+    ATTENTION_DIRECT_ENTRIES = 26,
 
     ATTENTION_PLAN_THREADS = 512,
 
@@ -57,9 +57,16 @@ typedef struct attention_entry {
     int first_page; /* in kv_indices */
     int keys;       /* -1: its indices are out of range, and its rows are NaN */
     int splits;
-    /* Running totals, with this entry: items, tokens that are split, and their partial rows. */
-    int end_item, end_merged, end_partial;
+    /* Running totals, with this entry: items, those of them that are narrow, tokens that are split,
+     * and their partial rows. */
+    int end_item, end_narrow, end_merged, end_partial;
 } attention_entry;
+
+typedef struct attention_queue {
+    unsigned ticket; /* the next that no block has drawn */
+    /* The share of tickets that stand for narrow items, times 2^32. 0 if all are of one kind. */
+    unsigned narrow_share;
+} attention_queue;
 
 typedef struct attention_params {
     token_rows q, out, lse;
@@ -76,12 +83,12 @@ typedef struct attention_params {
 
     int log2_tile_rows, log2_block_keys;
     int workers; /* blocks of the attention kernel that the GPU holds at once */
-    /* 0: the planner has filled `table` and `ticket`. Otherwise each block builds the table, with
+    /* 0: the planner has filled `table` and `queue`. Otherwise each block builds the table, with
      * at most this many splits, and the items are dealt out in turn. */
     int direct_splits;
     int partial_capacity; /* rows */
 
-    unsigned *ticket; /* the next item that no block has taken */
+    attention_queue *queue;
     attention_entry *table;
     float *partial_weights; /* (capacity, 2): each row's running top and sum */
     float *partial_rows;    /* (capacity, dim), not yet divided by the sum */

@@ -60,7 +60,7 @@ END_TEST
 static const totals kinds[] = {
     {1, 700, 700, 0},       {1, 300, 9000, 0},       {1, 1, 200000, 4096},
     {1, 16, 30000, 0},      {3, 3, 50000, 4096},     {5, 600, 30000, 0},
-    {12, 5000, 9000, 0},    {26, 700, 700, 0},       {27, 40, 60000, 4096},
+    {12, 5000, 9000, 0},    {24, 700, 700, 0},       {25, 40, 60000, 4096},
     {70, 90, 200000, 4096}, {511, 600, 90000, 4096}, {1500, 3000, 99000, 4096},
 };
 
@@ -80,6 +80,23 @@ START_TEST(splits_one_long_request_among_many) {
     const geok_paged_attention_args *args = batch_build(
         t, (batch){.q_lens = {q_lens, 1100}, .kv_lens = {kv_lens, 1100}, .pages = 1024});
     assert_ok(trial_run(t));
+    assert_ok(batch_referee(t, args));
+    trial_free(t);
+}
+END_TEST
+
+/* A prefill first, last, and among the decodes. */
+START_TEST(mixes_prefill_and_decode) {
+    trial *t = trial_new(test_device(), (uint64_t)_i);
+    int q_lens[61];
+    int kv_lens[61];
+    for (int b = 0; b < 61; b++) {
+        q_lens[b] = b == 30 * _i ? 777 : 1;
+        kv_lens[b] = q_lens[b] + (int)trial_pick(t, 0, 3000);
+    }
+    const geok_paged_attention_args *args =
+        batch_build(t, (batch){.q_lens = {q_lens, 61}, .kv_lens = {kv_lens, 61}, .pages = 1024});
+    assert_ok(trial_verify_repeats(t, 4));
     assert_ok(batch_referee(t, args));
     trial_free(t);
 }
@@ -175,6 +192,7 @@ TEST_SUITE(ops, paged_attention_schedule) {
     ADD_LOOP(matches_on_the_recorded_shapes, ON_GPU | SLOW, GEOK_COUNT(recorded));
     ADD_LOOP(matches_on_each_kind_of_batch, ON_GPU | SLOW, GEOK_COUNT(kinds));
     ADD_TEST(splits_one_long_request_among_many, ON_GPU | SLOW);
+    ADD_LOOP(mixes_prefill_and_decode, ON_GPU | SLOW, 3);
     ADD_TEST(the_referee_sees_one_wrong_element, ON_GPU);
     ADD_LOOP(gives_the_same_bits_every_time, ON_GPU | SLOW, GEOK_COUNT(schedules));
     ADD_LOOP(a_graph_follows_the_lengths, ON_GPU, GEOK_COUNT(schedules));

@@ -50,7 +50,7 @@ int geok_attention_prefetched_items(const attention_params *p, int sm_count) {
     return narrow ? (int)geok_min((int64_t)p->batch * p->kv_heads, sm_count) : 0;
 }
 
-/* The workspace holds the ticket, the table, the partial weights and the partial rows. */
+/* The workspace holds the queue, the table, the partial weights and the partial rows. */
 typedef struct workspace_layout {
     int64_t table, weights, rows, end;
 } workspace_layout;
@@ -60,7 +60,7 @@ static int64_t after(int64_t start, int64_t count, size_t size) {
 }
 
 static workspace_layout lay_out(const attention_params *p) {
-    workspace_layout at = {.table = after(0, 1, sizeof *p->ticket)};
+    workspace_layout at = {.table = after(0, 1, sizeof *p->queue)};
     at.weights = after(at.table, p->batch + ATTENTION_PADDING_ENTRIES, sizeof *p->table);
     at.rows = after(at.weights, p->partial_capacity, 2 * sizeof(float));
     at.end = after(at.rows, (int64_t)p->partial_capacity * p->dim, sizeof(float));
@@ -77,7 +77,7 @@ size_t geok_attention_size_workspace(attention_params *p, int sm_count) {
 
 void geok_attention_place_workspace(attention_params *p, char *workspace) {
     const workspace_layout at = lay_out(p);
-    p->ticket = (unsigned *)workspace;
+    p->queue = (attention_queue *)workspace;
     p->table = (attention_entry *)(workspace + at.table);
     p->partial_weights = (float *)(workspace + at.weights);
     p->partial_rows = (float *)(workspace + at.rows);
