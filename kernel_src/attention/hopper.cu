@@ -155,9 +155,9 @@ DEVICE step_shape shape_of(const work_item &item, int step, int first_row) {
     return {keys, item.keys.end - keys.first > TILE / 2, first_row < item.rows};
 }
 
-DEVICE correction soften(const attention_params &p, const work_item &item, int first_row,
-                         step_shape shape, bool first, running_softmax &state,
-                         accumulator &scores) {
+DEVICE correction weigh_block(const attention_params &p, const work_item &item, int first_row,
+                              step_shape shape, bool first, running_softmax &state,
+                              accumulator &scores) {
     if (!shape.has_rows)
         return {};
     if (shape.whole) {
@@ -172,6 +172,27 @@ DEVICE correction soften(const attention_params &p, const work_item &item, int f
     return fix;
 }
 
+// The block's very first step has no values to go with it.
+DEVICE void take_first_step(const attention_params &p, ring_slot &ring, const work_item &item,
+                            int step, int warp, left_operand &q, running_softmax &state,
+                            left_operand &weights) {
+    const int consumer = warp / 4, first_row = 16 * warp;
+    if (consumer == 1) // the other starts
+        pass_turn(consumer);
+    accumulator scores;
+    const step_shape shape = shape_of(item, step, first_row);
+    const ring_slot k = await_tile(ring);
+    await_turn(consumer);
+    start_scores<ELEMENT>(scores, q, k.tile());
+    pass_turn(consumer);
+    await_products<0>(scores);
+    release(k);
+    weigh_block(p, item, first_row, shape, true, state, scores);
+    pack_weights<ELEMENT>(weights, scores);
+}
+
+// At the top of the loop, `weights` and `v` belong to the step before, and `keep` says whether its
+// item already has an output. A step that opens an item ends by storing the one before.
 DEVICE void consume(const attention_params &p, int warp) {
     shared_memory &shared = block_memory();
     const int consumer = warp / 4, first_row = 16 * warp;
@@ -184,21 +205,7 @@ DEVICE void consume(const attention_params &p, int warp) {
     if (!open_item(ring, *item, first_row, q))
         return;
     int step = __shfl_sync(ALL_LANES, item->steps, 0) - 1;
-    if (consumer == 1)
-        pass_turn(consumer);
-    {
-        accumulator scores;
-        const step_shape shape = shape_of(*item, step, first_row);
-        const ring_slot k = await_tile(ring);
-
-        await_turn(consumer);
-        start_scores<ELEMENT>(scores, q, k.tile());
-        pass_turn(consumer);
-        await_products<0>(scores);
-        release(k);
-        soften(p, *item, first_row, shape, true, state, scores);
-        pack_weights<ELEMENT>(weights, scores);
-    }
+    take_first_step(p, ring, *item, step, warp, q, state, weights);
     bool keep = false;
     ring_slot v = await_tile(ring);
     for (;;) {
@@ -215,7 +222,6 @@ DEVICE void consume(const attention_params &p, int warp) {
         accumulator scores;
         const step_shape shape = shape_of(*item, step, first_row);
         const ring_slot k = await_tile(ring);
-
         await_turn(consumer);
         start_scores<ELEMENT>(scores, q, k.tile());
         start_values<ELEMENT>(output, weights, v.tile(), keep);
@@ -225,7 +231,7 @@ DEVICE void consume(const attention_params &p, int warp) {
         const running_softmax last = state;
         if (opens)
             state = {};
-        const correction fix = soften(p, *item, first_row, shape, opens, state, scores);
+        const correction fix = weigh_block(p, *item, first_row, shape, opens, state, scores);
         pin(scores);
         // This wait also ends a basic block, or ptxas would lift the next above the softmax.
         const ring_slot next_v = await_tile(ring);
@@ -240,7 +246,6 @@ DEVICE void consume(const attention_params &p, int warp) {
             correct_output(output, fix);
         keep = !opens;
     }
-
     start_values<ELEMENT>(output, weights, v.tile(), keep);
     await_products<0>(output);
     store_strip<ELEMENT, TILE>(p, *item, first_row, state, output, shared_address(shared.staging));
