@@ -8,6 +8,8 @@ def pytest_configure(config):
     os.environ.setdefault("GEOK_CACHE_DIR", str(config.rootpath / "build/python/cache"))
     os.environ.setdefault("HF_HUB_OFFLINE", "1")
     os.environ.setdefault("TRL_EXPERIMENTAL_SILENCE", "1")
+    # TRL refuses one process with several GPUs.
+    os.environ["CUDA_VISIBLE_DEVICES"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
     torch.set_num_threads(1)
 
 

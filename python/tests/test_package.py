@@ -97,6 +97,7 @@ def test_the_benchmark_compares_measures_and_draws(tmp_path, capsys):
     assert [row for row in rows if row["failure"] or not row["wall_us"] > 0] == []
     assert capsys.readouterr().out.count("| eager |") == len(rows) // 2
     assert bench.main(["--load", os.fspath(results), "--chart", os.fspath(chart)]) == 0
+    assert capsys.readouterr().out.count("| paged_attention | small |") == 1
     assert "paged_attention" in chart.read_text()
 
 

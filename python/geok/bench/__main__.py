@@ -19,7 +19,7 @@ import geok
 
 from . import attention, elementwise, losses
 from .measure import Case, Result, measure
-from .report import HEADER, draw_chart, table_rows
+from .report import HEADER, draw_chart, summary, table_rows
 
 _DISTRIBUTIONS = ("torch", "triton", "liger-kernel", "flag-gems", "flashinfer-python", "trl")
 
@@ -105,6 +105,7 @@ def main(arguments: list[str] | None = None) -> int:
             parser.error(str(error))
         report = _run(cases, device, options)
         results = [Result(**each) for each in report["results"]]
+    print("", *summary(results), sep="\n")
     if options.chart:
         draw_chart(results, report["hardware"], options.chart)
     disagree = (r.contestant == "eager" and r.failure and "differ" in r.failure for r in results)

@@ -46,6 +46,7 @@ def _reverse_kl(entry: Any, shape: tuple[int, ...], device: torch.device) -> Con
     style = plain if entry is geok.reverse_kl_fwd else differentiated
 
     def liger() -> Call:
+        """Its nearest op takes log-probabilities, which PyTorch makes."""
         from liger_kernel.transformers.functional import liger_jsd
 
         def loss(*logits: Tensor) -> Any:
@@ -56,7 +57,7 @@ def _reverse_kl(entry: Any, shape: tuple[int, ...], device: torch.device) -> Con
     return {
         "geok": lambda: (style if entry is geok.reverse_kl_autograd else plain)(entry),
         **pytorch(style, lambda student, teacher: eager.token_kl(student, teacher).mean()),
-        "Liger-Kernel": liger,
+        "Liger-Kernel JSD": liger,
     }
 
 

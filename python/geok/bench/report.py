@@ -1,4 +1,4 @@
-"""Results as a Markdown table, and as a chart."""
+"""Results as Markdown tables, and as a chart."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -10,17 +10,13 @@ HEADER = (
     "| Op | Shape | Contestant | GPU us | Wall us | Peak MiB | geok's lead | Difference |\n"
     "|---|---|---|--:|--:|--:|--:|--:|"
 )
-_COLOURS = {"eager": "#b8bec7", "torch.compile": "#6c7a8c", "the best other library": "#d9822b"}
+_OTHER, _YARDSTICK = "the best other library", "cuDNN dense"
+_COLOURS = {"eager": "#b8bec7", "torch.compile": "#6c7a8c", _OTHER: "#d9822b"}
 
 
-def _time(result: Result) -> float | None:
-    return result.gpu_us or result.wall_us
-
-
-def _lead(ours: Result, theirs: Result) -> float | None:
-    """How many times as fast geok is: on the GPU, or in wall time if there is none."""
-    our_time, their_time = _time(ours), _time(theirs)
-    return their_time / our_time if our_time and their_time else None
+def _time(result: Result) -> float:
+    """On the GPU, or by the wall if there is none; 0 for a contestant that was not timed."""
+    return result.gpu_us or result.wall_us or 0.0
 
 
 def table_rows(results: list[Result]) -> Iterator[str]:
@@ -38,21 +34,45 @@ def table_rows(results: list[Result]) -> Iterator[str]:
             cell(result.gpu_us, ".1f"),
             cell(result.wall_us, ".1f"),
             cell(None if result.peak_bytes is None else result.peak_bytes / 2**20, ".1f"),
-            "" if first else cell(_lead(results[0], result), ".2f"),
+            "" if first else cell(_time(result) / _time(results[0]) or None, ".2f"),
             (result.failure or cell(result.error, ".0e")).replace("|", "\\|"),
         ]
         yield f"| {' | '.join(cells)} |"
 
 
-def _bars(results: list[Result]) -> dict[str, tuple[float, str]]:
-    """By colour, geok's lead and whom it is over. Dense cuDNN is a yardstick and no rival."""
-    bars: dict[str, tuple[float, str]] = {}
-    for result in results[1:]:
-        lead, name = _lead(results[0], result), result.contestant
-        kind = name if name in _COLOURS else "the best other library"
-        if lead and name != "cuDNN dense" and (kind not in bars or lead < bars[kind][0]):
-            bars[kind] = lead, "" if kind == name else f" {name}"
-    return bars
+def _cases(results: Iterable[Result]) -> list[list[Result]]:
+    return [list(group) for _, group in itertools.groupby(results, lambda r: (r.op, r.shape))]
+
+
+def _rivals(case: list[Result]) -> dict[str, Result]:
+    """The fastest of each kind. Dense cuDNN does no paging, so it is a yardstick and no rival."""
+    timed = [each for each in case[1:] if _time(each) and each.contestant != _YARDSTICK]
+    slowest_first = sorted(timed, key=_time, reverse=True)
+    best = {r.contestant if r.contestant in _COLOURS else _OTHER: r for r in slowest_first}
+    return {kind: best[kind] for kind in _COLOURS if kind in best}
+
+
+def summary(results: Iterable[Result]) -> Iterator[str]:
+    """A row for each case."""
+
+    def cell(result: Result | None) -> str:
+        if result is None or result.wall_us is None:
+            return ""
+        figures = result.gpu_us, result.wall_us, (result.peak_bytes or 0) / 2**20
+        text = " / ".join(f"{x:.{int(x < 100)}f}" if x is not None else "-" for x in figures)
+        return text if result.contestant in ("geok", *_COLOURS) else f"{result.contestant}: {text}"
+
+    yield "Each cell is GPU us / wall us / peak MiB. The lead is over the fastest rival.\n"
+    yield "| Op | Shape | geok | Eager | torch.compile | Best other | Lead |"
+    yield "|---|---|---|---|---|---|--:|"
+    for case in _cases(results):
+        ours, rivals = case[0], _rivals(case)
+        cells = [cell(ours), *(cell(rivals.get(kind)) for kind in _COLOURS)]
+        cells[-1] += "".join(
+            f"; {cell(r)}" for r in case if r.contestant == _YARDSTICK and _time(r)
+        )
+        lead = f"{min(map(_time, rivals.values())) / _time(ours):.2f}" if rivals else ""
+        yield f"| {ours.op} | {ours.shape} | {' | '.join(cells)} | {lead} |"
 
 
 def draw_chart(results: Iterable[Result], title: str, path: Path) -> None:
@@ -62,15 +82,17 @@ def draw_chart(results: Iterable[Result], title: str, path: Path) -> None:
     from matplotlib.patches import Patch
 
     rcParams.update({"font.size": 8, "svg.fonttype": "none", "svg.hashsalt": "geok"})
-    cases = [list(group) for _, group in itertools.groupby(results, lambda r: (r.op, r.shape))]
+    cases = _cases(results)
     serving = [case for case in cases if case[0].op in ("paged_attention", "kv_append")]
     panels = [panel for panel in ([c for c in cases if c not in serving], serving) if panel]
     figure = Figure((6 * len(panels), 1.2 + 0.4 * max(map(len, panels))), layout="constrained")
     for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
         for row, case in enumerate(panel):
-            bars = _bars(case)
-            for place, (kind, (lead, name)) in enumerate(bars.items()):
-                y = row + (place - (len(bars) - 1) / 2) * 0.28
+            rivals = _rivals(case)
+            for place, (kind, rival) in enumerate(rivals.items()):
+                lead = _time(rival) / _time(case[0])
+                name = f" {rival.contestant}" if kind == _OTHER else ""
+                y = row + (place - (len(rivals) - 1) / 2) * 0.28
                 axes.barh(y, lead - 1, 0.26, left=1, color=_COLOURS[kind])
                 axes.text(max(lead, 1) * 1.04, y, f"{lead:.2f}x{name}", va="center", size=6.5)
         axes.set_xscale("log")
