@@ -52,27 +52,24 @@ DEVICE policy_gradient gradient_for(const policy_loss_params &p, const token_sco
             token_gradient(p.in.grid, score, by_logprob, 0.0f), false};
 }
 
-// Only count_rows can be running beside this kernel, which uses nothing of it but the counts.
-KERNEL void __launch_bounds__(logit_row::THREADS) policy_loss(PARAMS(policy_loss_params) p) {
+DEVICE void do_row(const policy_loss_params &p, i64 index) {
     __shared__ scored_slice<T> opened_slot;
     __shared__ row_merger<softmax_terms, logit_row::THREADS> merger;
     __shared__ policy_gradient gradient_slot;
-    let_next_kernel_start();
     const row_grid &grid = p.in.grid;
-    const i64 index = row_of_block();
-    if (index >= grid.rows)
-        return;
     const scored_slice<T> opened = from_leader(opened_slot, [&] {
         T *grad = p.grad.data ? address_of<T>(p.grad, index) : nullptr;
         return open_scored<T, logit_row>(p.in, index, grad);
     });
     logit_row row(grid, opened.slice);
-    wait_for_previous_kernel();
     if (!opened.is_read) {
+        wait_for_previous_kernel();
         store_score(p, index, opened.fill, opened.fill);
         return row.fill(opened.fill == 0.0f || divisor_for(p, index) == 0.0f ? 0.0f : opened.fill);
     }
     merger.open();
+    row.start();
+    wait_for_previous_kernel();
     const loss_inputs inputs = load_inputs(p, index);
     reduce_scored(grid, row, merger, opened.column);
     const policy_gradient gradient = from_leader(gradient_slot, [&] {
@@ -88,4 +85,10 @@ KERNEL void __launch_bounds__(logit_row::THREADS) policy_loss(PARAMS(policy_loss
     });
     if (row.owns(opened.column))
         row.store(opened.column, gradient.at_token);
+}
+
+// Only count_rows can be running beside this kernel, which uses nothing of it but the counts.
+KERNEL void __launch_bounds__(logit_row::THREADS) policy_loss(PARAMS(policy_loss_params) p) {
+    let_next_kernel_start();
+    for_each_row(p.in.grid.rows, [&](i64 index) { do_row(p, index); });
 }

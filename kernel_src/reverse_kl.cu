@@ -90,6 +90,7 @@ struct opened_row {
 
 DEVICE opened_row open_row(const reverse_kl_params &p, i64 index) {
     const bool counted = is_counted(p.mask, index);
+    kl_row::prepare();
     const T *student = address_of<T>(p.student, index);
     T *grad = p.grad.data ? address_of<T>(p.grad, index) : nullptr;
 #ifdef OTHER
@@ -98,9 +99,7 @@ DEVICE opened_row open_row(const reverse_kl_params &p, i64 index) {
     const kl_row::place place =
         slice_of<T, 2>(p.grid, {student, address_of<T>(p.teacher, index)}, grad);
 #endif
-    if (counted)
-        kl_row::fetch(p.grid, place);
-    else
+    if (!counted)
         store_kl(p, index, 0.0f);
     return {place, counted};
 }
@@ -130,21 +129,19 @@ DEVICE void write_gradient(const row_grid &grid, const kl_row &row, const kl_gra
     });
 }
 
-// Only count_rows can be running beside this kernel, and it writes nothing but the counts.
-KERNEL void __launch_bounds__(kl_row::THREADS) reverse_kl(PARAMS(reverse_kl_params) p) {
+DEVICE void do_row(const reverse_kl_params &p, i64 index) {
     __shared__ opened_row opened_slot;
     __shared__ row_merger<kl_terms, kl_row::THREADS> merger;
     __shared__ kl_gradient gradient_slot;
-    let_next_kernel_start();
-    const i64 index = row_of_block();
-    if (index >= p.grid.rows)
-        return;
     const opened_row opened = from_leader(opened_slot, [&] { return open_row(p, index); });
     kl_row row(p.grid, opened.place);
-    wait_for_previous_kernel();
-    if (!opened.counted)
-        return row.fill(0.0f);
+    if (!opened.counted) {
+        row.fill(0.0f);
+        return wait_for_previous_kernel();
+    }
     merger.open();
+    row.start();
+    wait_for_previous_kernel();
     const bool scales = p.grad.data && in_leading_warp();
     const float divisor = scales ? divisor_of(p.divisor, 0) : 0.0f;
     const float grad_scale = scales ? load_scalar(p.grad_scale) : 0.0f;
@@ -158,4 +155,10 @@ KERNEL void __launch_bounds__(kl_row::THREADS) reverse_kl(PARAMS(reverse_kl_para
         return gradient_of(p.grid, total, result, grad_scale, divisor);
     });
     write_gradient(p.grid, row, gradient);
+}
+
+// Only count_rows can be running beside this kernel, and it writes nothing but the counts.
+KERNEL void __launch_bounds__(kl_row::THREADS) reverse_kl(PARAMS(reverse_kl_params) p) {
+    let_next_kernel_start();
+    for_each_row(p.grid.rows, [&](i64 index) { do_row(p, index); });
 }

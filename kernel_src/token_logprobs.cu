@@ -14,20 +14,22 @@ DEVICE void store_score(const token_logprobs_params &p, i64 index, const token_s
         *reinterpret_cast<row_stats *>(address_of<float>(p.stats, index)) = stats;
 }
 
-KERNEL void __launch_bounds__(logit_row::THREADS) token_logprobs(PARAMS(token_logprobs_params) p) {
+DEVICE void do_row(const token_logprobs_params &p, i64 index) {
     __shared__ scored_slice<T> opened_slot;
     __shared__ row_merger<softmax_terms, logit_row::THREADS> merger;
     const row_grid &grid = p.in.grid;
-    const i64 index = row_of_block();
-    if (index >= grid.rows)
-        return;
     const scored_slice<T> opened =
         from_leader(opened_slot, [&] { return open_scored<T, logit_row>(p.in, index, nullptr); });
     if (!opened.is_read)
         return store_score(p, index, {{opened.fill, opened.fill, opened.fill}, opened.fill});
     logit_row row(grid, opened.slice);
     merger.open();
+    row.start();
     reduce_scored(grid, row, merger, opened.column);
     if (in_leading_warp())
         store_score(p, index, total_score(grid, merger));
+}
+
+KERNEL void __launch_bounds__(logit_row::THREADS) token_logprobs(PARAMS(token_logprobs_params) p) {
+    for_each_row(p.in.grid.rows, [&](i64 index) { do_row(p, index); });
 }

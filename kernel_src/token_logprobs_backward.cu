@@ -31,13 +31,9 @@ DEVICE opened_row open_row(const token_logprobs_backward_params &p, i64 index) {
             gradient_of(grid, stats, by_logprob, by_entropy)};
 }
 
-KERNEL void __launch_bounds__(logit_row::THREADS)
-    token_logprobs_backward(PARAMS(token_logprobs_backward_params) p) {
+DEVICE void do_row(const token_logprobs_backward_params &p, i64 index) {
     __shared__ opened_row opened_slot;
     const row_grid &grid = p.in.grid;
-    const i64 index = row_of_block();
-    if (index >= grid.rows)
-        return;
     const opened_row opened = from_leader(opened_slot, [&] { return open_row(p, index); });
     const int column = opened.scored.column;
     logit_row row(grid, opened.scored.slice);
@@ -45,7 +41,7 @@ KERNEL void __launch_bounds__(logit_row::THREADS)
         return row.fill(opened.scored.fill);
     const bool has_token = row.owns(column);
     const T token_logit = has_token ? row.logit_at(column) : T();
-    row.load_edge();
+    row.start();
     row.write([&](const float(&logit)[1]) {
         const score_gradient &g = opened.gradient;
         const float x = exponent_of(logit[0] - g.top, grid.exponent_scale);
@@ -56,4 +52,9 @@ KERNEL void __launch_bounds__(logit_row::THREADS)
                                    logprob_of(grid, opened.stats, to_float(token_logit))};
         row.store(column, token_gradient(grid, score, opened.by_logprob, opened.by_entropy));
     }
+}
+
+KERNEL void __launch_bounds__(logit_row::THREADS)
+    token_logprobs_backward(PARAMS(token_logprobs_backward_params) p) {
+    for_each_row(p.in.grid.rows, [&](i64 index) { do_row(p, index); });
 }

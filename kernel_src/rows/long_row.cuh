@@ -1,10 +1,11 @@
 // A row as wide as a vocabulary, shared by a block or a cluster, which reduces it and may then
 // write a function of it. The Source decides whether that costs one read or two. A kernel is
 //
-//     slice = from_leader(..., slice_of(grid, inputs, output), and Row::fetch() if it will be read)
+//     slice = from_leader(..., slice_of(grid, inputs, output), and Row::prepare())
 //     Row row(grid, slice);
 //     if (the row is skipped) return row.fill(0);
 //     merger.open();
+//     row.start();
 //     merger.offer(terms, row.reduce(terms));
 //     factors = from_leader(..., a function of merger.total(terms))
 //     row.write([&](const float (&logits)[INPUTS]) { return ...; });
@@ -22,19 +23,30 @@ template <class T, int INPUTS, template <class, int> class Source> class long_ro
     static constexpr int THREADS = Source<T, INPUTS>::THREADS;
     using place = row_slice<T, INPUTS>;
 
-    // Starts reading. One warp calls it, and a barrier comes before reduce().
-    DEVICE void fetch(const row_grid &grid, const place &slice) {
-        Source<T, INPUTS>(grid, round()).fetch(slice);
+    // By the leading warp, before a barrier.
+    DEVICE void prepare() {
+        if (leads_block())
+            Source<T, INPUTS>::prepare();
     }
 
     __device__ __forceinline__ long_row(const row_grid &grid, const place &slice)
         : slice(slice), source(grid, round()), edge(slice.edge(grid.width)) {
     }
 
+    // Starts reading. All threads call it, before reduce() or write().
+    __device__ __forceinline__ void start() {
+        if (leads_block())
+            source.fetch(slice);
+        __syncwarp();
+#pragma unroll
+        for (int i = 0; i < INPUTS; i++)
+            at_edge[i] = edge == NO_COLUMN ? T() : in_global(slice.inputs[i])[edge - slice.first];
+    }
+
     // This thread's share of the row's moments, leaving out one column if asked to.
     template <class Terms>
-    __device__ __forceinline__ moments<Terms> reduce(const Terms &terms, int left_out = NO_COLUMN) {
-        load_edge();
+    __device__ __forceinline__ moments<Terms> reduce(const Terms &terms,
+                                                     int left_out = NO_COLUMN) const {
         moments<Terms> m = no_moments<Terms>();
         if (slice.is_shifted())
             reduce_vectors<true>(terms, m, left_out);
@@ -47,13 +59,6 @@ template <class T, int INPUTS, template <class, int> class Source> class long_ro
             add_columns<1>(terms, m, [&](int, int input) { return logits[input]; });
         }
         return m;
-    }
-
-    // Takes the place of reduce() where a streamed row is only written.
-    __device__ __forceinline__ void load_edge() {
-#pragma unroll
-        for (int i = 0; i < INPUTS; i++)
-            at_edge[i] = edge == NO_COLUMN ? T() : in_global(slice.inputs[i])[edge - slice.first];
     }
 
     // Stores value(logits) in each of this thread's columns.

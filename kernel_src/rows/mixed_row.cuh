@@ -14,11 +14,14 @@ template <class T, class U> class mixed_row {
         T *output; // may be null
     };
 
-    DEVICE void fetch(const row_grid &, const place &) {
+    DEVICE void prepare() {
     }
 
     __device__ __forceinline__ mixed_row(const row_grid &grid, const place &rows)
         : first(rows.first), second(rows.second), output(rows.output), width(grid.width) {
+    }
+
+    __device__ __forceinline__ void start() const {
     }
 
     template <class Terms>

@@ -103,7 +103,6 @@ template <class Terms, int THREADS> struct row_merger {
             return;
         if (leads_block()) {
             barrier_init(shared_address(&received), 1);
-            barrier_arrive_expecting(shared_address(&received), gridDim.x * sizeof(of_blocks[0]));
             publish_barriers();
         }
         __syncwarp();
@@ -130,6 +129,8 @@ template <class Terms, int THREADS> struct row_merger {
             blockDim.x == 32 ? of_warps[0] : merge_slots(terms, of_warps, blockDim.x / 32);
 #if __CUDA_ARCH__ >= 900
         if (gridDim.x > 1) {
+            if (leads_block())
+                barrier_arrive_expecting(shared_address(&received), gridDim.x * sizeof(m));
             if (threadIdx.x % 32 < gridDim.x)
                 send_to_block(threadIdx.x % 32, &of_blocks[blockIdx.x], m, &received);
             wait_for_messages(&received);

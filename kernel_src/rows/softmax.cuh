@@ -73,14 +73,13 @@ template <class T, class Row>
 DEVICE scored_slice<T> open_scored(const scored_rows &in, i64 index, T *grad) {
     const i64 id = token_of(in.choice, index);
     const row_slice<T, 1> slice = slice_of<T, 1>(in.grid, {address_of<T>(in.logits, index)}, grad);
-    if (is_column(in.grid, id))
-        Row::fetch(in.grid, slice);
+    Row::prepare();
     return {slice, int(id), is_column(in.grid, id), unread_score(id)};
 }
 
 // All threads reduce the row, and offer the merger what they found.
 template <class Row, class Merger>
-DEVICE void reduce_scored(const row_grid &grid, Row &row, Merger &merger, int column) {
+DEVICE void reduce_scored(const row_grid &grid, const Row &row, Merger &merger, int column) {
     const softmax_terms terms = {grid.exponent_scale};
     const auto logit = leads_row() ? row.logit_at(column) : decltype(row.logit_at(0))();
     moments<softmax_terms> m = row.reduce(terms, column);

@@ -1,7 +1,8 @@
 // Where a block finds its slice's vectors, which it reads in rounds of so many from each input.
 //
 //     THREADS                    the most that its blocks have
-//     fetch(slice)               by one warp, before a barrier
+//     prepare()                  by one thread, before a barrier
+//     fetch(slice)               by one thread, after that barrier
 //     await(vector)              before the first read of the round that holds this vector
 //     vectors(slice, input)      aligned; a shifted input has one more than the slice's count
 #pragma once
@@ -13,6 +14,9 @@ template <class T, int INPUTS> struct streamed {
     static constexpr int THREADS = 1024;
 
     __device__ __forceinline__ streamed(const row_grid &, int) {
+    }
+
+    DEVICE void prepare() {
     }
 
     __device__ __forceinline__ void fetch(const row_slice<T, INPUTS> &) const {
@@ -48,19 +52,27 @@ template <class T, int INPUTS> struct on_chip {
         return shared_address(&arrived[stage]);
     }
 
-    __device__ __forceinline__ void fetch(const row_slice<T, INPUTS> &slice) const {
-        const int stage = threadIdx.x % 32;
-        const int begin = stage << stage_log2;
-        if (begin >= slice.count)
-            return;
-        const int end = min(begin + (1 << stage_log2), slice.count);
-        barrier_init(barrier(stage), INPUTS);
+    DEVICE void prepare() {
+#pragma unroll
+        for (int stage = 0; stage < STAGES; stage++)
+            barrier_init(barrier(stage), INPUTS);
         publish_barriers();
+    }
+
+    __device__ __forceinline__ void fetch(const row_slice<T, INPUTS> &slice) const {
+#pragma unroll 1
+        for (int stage = 0; stage << stage_log2 < slice.count; stage++)
+            fetch_stage(slice, stage);
+    }
+
+    __device__ __forceinline__ void fetch_stage(const row_slice<T, INPUTS> &slice,
+                                                int stage) const {
+        const int end = min((stage + 1) << stage_log2, slice.count);
 #pragma unroll
         for (int i = 0; i < INPUTS; i++) {
             // A shifted input is one vector ahead: a round reads into the next one's first.
             const int ahead = slice.shift(i) != 0;
-            const int at = stage == 0 ? 0 : begin + ahead;
+            const int at = stage == 0 ? 0 : (stage << stage_log2) + ahead;
             const u32 bytes = (end + ahead - at) * sizeof(vec16);
             barrier_arrive_expecting(barrier(stage), bytes);
             copy_bulk(shared_address(vectors(slice, i) + at), slice.vectors(i) + at, bytes,

@@ -4,8 +4,7 @@
 
 #include <math.h>
 
-#include "support/suite.h"
-#include "trial/trial.h"
+#include "ops/refusals.h"
 
 /* Random case `i` of LOGIT_CASES has one of the three dtypes at a width where the row's edges, the
  * blocks or the kernel change. Its rank is 3, with fewer rows the wider they are. */
@@ -40,12 +39,5 @@ void assert_is_gradient(trial *t, const geok_tensor *logits, const geok_tensor *
 
 /* `a` gives the same bits 100 times, beside `b` on two streams, and in a graph on new data. */
 void assert_same_bits_and_free(trial *a, trial *b, void (*change)(trial *t, void *args));
-
-/* For a test with `t`, its bound `args` and their copy `good`. */
-#define REFUSES(field, value, status, message)   \
-    args->field = (value);                       \
-    assert_fails(trial_run(t), status, message); \
-    *args = good
-#define SPARE(...) trial_tensor(t, "spare", TRIAL_OUT, LAYOUT(__VA_ARGS__))
 
 #endif

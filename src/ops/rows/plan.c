@@ -68,13 +68,18 @@ static geok_status plan_on_chip(geok_call *call, const geok_row_work *work, geok
     return can_place(call, plan, placed);
 }
 
+/* A block's bytes of input: few enough that a small batch fills the GPU, and enough to be worth a
+ * block's set-up. Work that reads twice takes few, large blocks, so that the rows in flight are
+ * still in L2 the second time. */
 static void plan_streamed(const geok_row_work *work, uint32_t most_blocks, geok_row_plan *plan) {
+    const bool rereads = work->reduces && work->output;
+    const int64_t block_bytes = rereads ? 80 << 10 : work->reduces ? 160 << 10 : 32 << 10;
     const int64_t bytes = vectors_of(work) * VECTOR_BYTES * inputs_of(work);
-    const uint32_t blocks = shares_of(bytes, work->reduces ? 320 << 10 : 32 << 10, 1, most_blocks);
+    const uint32_t blocks = shares_of(bytes, block_bytes, 1, most_blocks);
     divide(work, blocks, plan);
     plan->variant = work->streamed;
     plan->launch.block[0] =
-        shares_of(bytes / blocks, 256, 32, work->reduces && work->output ? 512 : 256);
+        shares_of(bytes / blocks, work->output ? 160 : 256, 32, rereads ? 1024 : 256);
     plan->launch.shared_bytes = 0;
 }
 
@@ -104,11 +109,7 @@ geok_status geok_plan_rows(geok_call *call, const geok_row_work *work, geok_row_
                                 .exponent_scale = (float)fmin(M_LOG2E / work->temperature, FLT_MAX),
                             }};
     GEOK_TRY(choose(call, work, plan));
-    if (rows == 0) {
-        plan->launch.grid[0] = 0;
-    } else {
-        plan->launch.grid[2] = (uint32_t)geok_ceil_div(rows, 65535);
-        plan->launch.grid[1] = (uint32_t)geok_ceil_div(rows, plan->launch.grid[2]);
-    }
+    plan->launch.grid[0] = rows > 0 ? plan->launch.grid[0] : 0;
+    plan->launch.grid[1] = (uint32_t)geok_ceil_div(rows, geok_max(geok_ceil_div(rows, 65535), 1));
     return geok_jit_load(&call->scope, plan->variant);
 }
