@@ -86,7 +86,7 @@ static void print_summary(const outcome *done) {
     const geok_precompile_result *counts = &done->counts;
     if (counts->total == 0 && done->status != GEOK_OK)
         return;
-    printf("%zu kernels", counts->total);
+    printf("%zu kernel%s", counts->total, counts->total == 1 ? "" : "s");
     for (size_t i = 0; i < done->targets.count; i++)
         printf("%s%s", i ? ", " : " for ", done->targets.items[i].name);
     printf(": %zu compiled, %zu already cached, %zu failed, in %.2f s\n", counts->compiled,

@@ -44,7 +44,8 @@ GEOK_API void geok_kernel_destroy(geok_kernel *kernel);
 /* All blocks are resident at once, as a grid-wide barrier needs, or the launch fails. */
 #define GEOK_LAUNCH_COOPERATIVE 1U
 /* From sm_90 on, the kernel may start before the stream's previous one ends (programmatic dependent
- * launch). It must run griddepcontrol.wait before it touches that kernel's data. */
+ * launch). It must run griddepcontrol.wait before it touches memory that any earlier kernel of
+ * the stream uses, since those before the previous one may still be running too. */
 #define GEOK_LAUNCH_EARLY 2U
 
 typedef struct geok_launch_args {

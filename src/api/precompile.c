@@ -1,9 +1,10 @@
 /* geok_precompile() and geok_preload(). */
 #include <geok/runtime.h>
 #include <inttypes.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
-#include <uv.h>
+#include <unistd.h>
 
 #include "api/audiences.h"
 #include "api/device.h"
@@ -99,6 +100,14 @@ static geok_status place_orders(request *r) {
     return GEOK_OK;
 }
 
+/* uv_available_parallelism() needs libuv 1.44, and Ubuntu 22.04 and RHEL 9 have older ones. */
+static size_t usable_processors(void) {
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
+        return (size_t)CPU_COUNT(&allowed);
+    return (size_t)geok_max(sysconf(_SC_NPROCESSORS_ONLN), 1);
+}
+
 static geok_status precompile(request *r, const geok_precompile_options *given,
                               geok_precompile_result *result) {
     GEOK_TRY(read_options(given, &r->options));
@@ -111,7 +120,7 @@ static geok_status precompile(request *r, const geok_precompile_options *given,
         .kernel_count = r->selection.count,
         .orders = r->orders,
         .order_count = r->order_count,
-        .jobs = r->options.jobs > 0 ? (size_t)r->options.jobs : uv_available_parallelism(),
+        .jobs = r->options.jobs > 0 ? (size_t)r->options.jobs : usable_processors(),
         .progress = r->options.progress,
         .user = r->options.user,
     };

@@ -107,8 +107,8 @@ static void consider(lookup *search, const char *root, const geok_compiler_id *b
     if (query->max_major > 0 && by->major > query->max_major) {
         note_miss(search, GEOK_FAIL(GEOK_CACHE_TOO_NEW,
                                     "the entry in %s was built by %s %d.%d, and a CUDA %d driver "
-                                    "cannot load it; update "
-                                    "the driver, or build the cache with geok_precompile --cuda %d",
+                                    "cannot load it; update the driver, or, given an older "
+                                    "compiler, build the cache with geok_precompile --cuda %d",
                                     root, by->kind, by->major, by->minor, query->max_major,
                                     query->max_major));
         return;

@@ -37,7 +37,8 @@ geok_cache_outcome geok_obtain_cached(const geok_setup *setup, const geok_kernel
     if (cause)
         geok_set_error("%s for %s cannot be taken from the cache: %s", kernel->name, target, cause);
     else
-        geok_set_error("%s is not cached for %s (`geok_precompile --arch %s` fills a cache)",
+        geok_set_error("%s is not cached for %s (`geok_precompile --arch %s` fills a cache, where "
+                       "there is a compiler for it)",
                        kernel->name, target, target);
     free(cause);
     return gravest;

@@ -1,6 +1,7 @@
 #include <math.h>
 
 #include "core/element.h"
+#include "ops/refusals.h"
 #include "support/suite.h"
 #include "trial/trial.h"
 
@@ -220,11 +221,6 @@ START_TEST(refuses_bad_arguments) {
     trial *t = trial_new(test_device(), 1);
     geok_rmsnorm_args *args = build_random(t, GEOK_BF16, 4, 32);
     const geok_rmsnorm_args good = *args;
-#define REFUSES(field, value, status, message)   \
-    args->field = (value);                       \
-    assert_fails(trial_run(t), status, message); \
-    *args = good
-#define SPARE(...) trial_tensor(t, "spare", TRIAL_OUT, LAYOUT(__VA_ARGS__))
     REFUSES(x, NULL, GEOK_ERR_ARGUMENT, "geok_rmsnorm: x is required");
     REFUSES(x, SPARE(GEOK_F64, 4, 32), GEOK_ERR_DTYPE, "x is fp64, but must be fp32, fp16 or bf16");
     REFUSES(out, SPARE(GEOK_F16, 4, 32), GEOK_ERR_DTYPE, "out is fp16, but must be bf16 like x");

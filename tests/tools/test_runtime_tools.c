@@ -53,6 +53,7 @@ static const char *const bad_usage[][4] = {
     {"bin/geok_diagnostics", "--json=1", "--json", "takes no value"},
     {"bin/geok_diagnostics", "--json", "--verbose", "no option --verbose"},
     {"bin/geok_diagnostics", "--only", "softmax", "no op \"softmax\""},
+    {"bin/geok_precompile", "--only", "own", "known to that application alone"},
 };
 
 START_TEST(bad_usage_exits_with_2) {

@@ -107,7 +107,9 @@ int cli_parse(const cli_tool *tool, int argc, char **argv) {
         const char *word = argv[at];
         if (options_ended || word[0] != '-' || !word[1]) {
             if (!tool->operands)
-                cli_bad_usage("\"%s\" is not an option; a list with spaces needs quotes", word);
+                cli_bad_usage("\"%s\" is not an option; a value follows its option, and a list "
+                              "with spaces needs quotes",
+                              word);
             argv[++operands] = argv[at];
         } else if (strcmp(word, "--") == 0) {
             options_ended = true;
@@ -145,6 +147,8 @@ bool cli_only_has(const char *only, const char *op) {
     geok_op_set set = 0;
     if (geok_op_set_parse(only, &set) != GEOK_OK)
         cli_bad_usage("--only: %s", geok_last_error());
+    if (set == (geok_op_set)1 << GEOK_OWN_BIT)
+        cli_bad_usage("--only: an application's own kernels are known to that application alone");
     for (size_t i = 0; op && geok_op_name(i); i++)
         if (strcmp(geok_op_name(i), op) == 0)
             return set >> i & 1;
