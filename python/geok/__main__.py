@@ -4,6 +4,7 @@ import argparse
 import sys
 
 from . import _C
+from ._runtime import op_names
 
 
 def main() -> int:
@@ -15,7 +16,7 @@ def main() -> int:
     parser.add_argument("--version", action="version", version=f"geok {_C.VERSION}")
     options = parser.parse_args()
     try:
-        usable, report = _C.diagnostics(options.only, options.json)
+        usable, report = _C.diagnostics(op_names(options.only), options.json)
     except ValueError as error:
         parser.error(str(error))
     print(report.rstrip("\n"))

@@ -2,21 +2,40 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from . import _C
 
-Names = str | float | Iterable[str | float] | None
+Names = str | float | Iterable[Any] | None
 
 
-def _listed(names: Names) -> str | None:
-    """A list as the C library reads it, from "sm_90a", 90, "8.0;9.0" or [8.0, "sm_90a"]."""
-    if names is None:
+def _text(value: Any, separator: str = ",") -> str:
+    """A value or a list as the C library reads it: "sm_90a", 90, 2e9, True, a path, [8.0, "9.0"].
+
+    A pair such as (8, 9) is one compute capability, as torch.cuda.get_device_capability() gives it.
+    """
+    match value:
+        case tuple((int(major), int(minor))) if minor < 10:
+            return f"{major}.{minor}"
+        case str() | bytes() | os.PathLike():
+            return os.fsdecode(value)
+        case Iterable():
+            return separator.join(map(_text, value))
+        case bool():
+            return str(int(value))
+        case float() if value.is_integer() and value >= 1000:  # a size, where 9.0 is a target
+            return str(int(value))
+    return str(value)
+
+
+def op_names(ops: Names) -> str | None:
+    """The C ops whose kernels the named functions use."""
+    if ops is None:
         return None
-    if isinstance(names, str | int | float):
-        return str(names)
-    return ",".join(map(str, names))
+    names = re.sub(r"_(fwd|autograd)\b", "", _text(ops))
+    return re.sub(r"\blinear_logprobs\b", "token_logprobs", names)
 
 
 def is_available() -> bool:
@@ -31,7 +50,7 @@ def is_compiled() -> bool:
 
 def diagnostics(ops: Names = None) -> dict[str, Any]:
     """What `geok_diagnostics --json` reports. `ops` judges the cache for those ops alone."""
-    report: dict[str, Any] = json.loads(_C.diagnostics(_listed(ops), True)[1])
+    report: dict[str, Any] = json.loads(_C.diagnostics(op_names(ops), True)[1])
     return report
 
 
@@ -46,8 +65,8 @@ def precompile(
     """Fills the cache, so that no later call compiles. Other Python threads run meanwhile.
 
     Args:
-        targets: Such as "sm_90a", [8.0, 9.0] or "all", for which no GPU is needed. By default
-            GEOK_ARCH, or else the visible GPUs.
+        targets: Such as "sm_90a", [8.0, 9.0], (9, 0) or "all", for which no GPU is needed.
+            By default GEOK_ARCH, or else the visible GPUs.
         ops: Such as "rmsnorm,reverse_kl". By default, all.
         jobs: Threads to compile on. By default, one for each processor.
         cuda_major: Use a compiler whose cubins load on drivers of this CUDA version.
@@ -56,7 +75,8 @@ def precompile(
     Returns:
         The counts `total`, `compiled`, `cached` and `failed`, and `min_driver`.
     """
-    return _C.precompile(_listed(targets), _listed(ops), jobs, cuda_major, progress)
+    listed = None if targets is None else _text(targets)
+    return _C.precompile(listed, op_names(ops), jobs, cuda_major, progress)
 
 
 def preload(device: Any = 0, *, ops: Names = None) -> None:
@@ -64,15 +84,14 @@ def preload(device: Any = 0, *, ops: Names = None) -> None:
     index = "0" if str(device) == "cuda" else str(device).removeprefix("cuda:")
     if not index.isdecimal():
         raise ValueError(f"preload: device is {device!r}, but must be a GPU such as 0 or 'cuda:0'")
-    _C.preload(int(index), _listed(ops))
+    _C.preload(int(index), op_names(ops))
 
 
-def configure(**settings: str | float | os.PathLike[str] | None) -> None:
+def configure(**settings: Names | os.PathLike[str]) -> None:
     """Sets what GEOK_* variables would, and wins over them: configure(cache_dir=path, check=True).
 
     None hands a setting back to the environment.
     """
     for name, value in settings.items():
-        if isinstance(value, int | float):
-            value = str(int(value) if isinstance(value, bool) else value)
-        _C.configure(name, None if value is None else os.fsencode(value))
+        separator = ":" if name.lower().endswith("cache_path") else ","
+        _C.configure(name, None if value is None else os.fsencode(_text(value, separator)))

@@ -137,10 +137,23 @@ static void refuse(PyObject *exception, PyObject *object, const char *op, const 
     Py_XDECREF(value);
 }
 
+/* A view of storage that was freed, as FSDP frees it, points at NULL plus its offset. This makes
+ * that NULL, which the library refuses. Only a low address is worth the question. */
+static bool forget_freed(PyObject *object, geok_tensor *view) {
+    const uint64_t address = (uintptr_t)view->data;
+    if (address == 0 || address >> 40)
+        return true;
+    PyObject *offset = PyObject_CallMethod(object, "storage_offset", NULL);
+    if (offset && PyLong_AsSize_t(offset) * geok_dtype_size(view->dtype) == address)
+        view->data = NULL;
+    Py_XDECREF(offset);
+    return !PyErr_Occurred();
+}
+
 static bool convert(const DLTensor *tensor, PyObject *object, const char *op, const char *name,
                     geok_tensor *view) {
     if (geok_tensor_from_dlpack(tensor, view))
-        return true;
+        return forget_freed(object, view);
     if (tensor->ndim > GEOK_MAX_RANK)
         refuse(PyExc_ValueError, object, op, name, "ndim", "geok takes at most 8 dimensions");
     else if (tensor->device.device_type != kDLCPU && tensor->device.device_type != kDLCUDA)

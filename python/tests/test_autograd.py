@@ -87,7 +87,7 @@ def test_a_fused_gradient_is_a_constant(device):
 def test_an_input_that_gets_no_gradient_is_refused(name, index, argument, device):
     function, inputs, _ = samples(device)[name]
     inputs = [leaf(x) if i == index else x for i, x in enumerate(inputs)]
-    with pytest.raises(ValueError, match=f"{argument} requires a gradient"):
+    with pytest.raises(ValueError, match=f"^{name}: {argument} requires a gradient"):
         function(*inputs)
     with torch.no_grad():
         assert function(*inputs).isfinite()

@@ -37,6 +37,7 @@ CASES = [
     (lambda x: geok.linear_logprobs(x, x, x[0].long()), ValueError, "token_ids has shape"),
     (lambda x: geok.linear_logprobs(x.long(), x, x[:, 0].long()), TypeError, "int64"),
     (lambda x: geok.linear_logprobs(x, x, x[:, 0].long(), chunk_bytes=0), ValueError, "chunk"),
+    (lambda x: geok.linear_logprobs(x[:0], x, x[:0, 0].long(), temperature=-1), ValueError, "-1"),
     (
         lambda x: geok.paged_attention(*paged_batch([1], [4], x.device, dim=96)[:-1]),
         ValueError,
@@ -59,6 +60,15 @@ def test_any_argument_of_a_wrong_kind(name, device):
         for bad in ("text", [1.0], good.cfloat(), good.to_sparse(), odd):
             with pytest.raises((TypeError, ValueError)):
                 function(*inputs[:i], bad, *inputs[i + 1 :])
+
+
+@pytest.mark.parametrize("start", [0, 3])
+def test_a_view_of_freed_storage(start, device):
+    x = torch.ones(200, 400, device=device)
+    view = x[start:]
+    x.untyped_storage().resize_(0)
+    with pytest.raises((TypeError, ValueError), match="rmsnorm: x"):
+        geok.rmsnorm(view)
 
 
 def test_a_refused_call_changes_nothing(device):

@@ -97,6 +97,31 @@ def test_it_compiles_with_the_nvrtc_that_torch_brings():
     assert re.search(r"-packages/nvidia/\w+/lib/libnvrtc", compiler["path"])
 
 
+@pytest.mark.parametrize(
+    ("targets", "want"),
+    [((8, 9), {"sm_89"}), ([(9, 0), 8.0], {"sm_90a", "sm_80"}), ((80, 86), {"sm_80", "sm_86"})],
+)
+def test_targets_as_python_gives_them(targets, want, tmp_path):
+    code = f"geok.precompile({targets}, ops='kv_append', progress=lambda *step: print(step[3]))"
+    assert set(run(code, tmp_path).split()) == want
+
+
+def test_settings_as_python_gives_them(tmp_path):
+    caches = [str(tmp_path / name) for name in "ab"]
+    for cache, target in zip(caches, (80, 86), strict=True):
+        run(f"geok.precompile({target}, ops='kv_append')", cache)
+    code = (
+        f"geok.configure(arch=[80, (8, 6)], cache_path={caches}, cache_max_size=2e9, check=False)"
+    )
+    code += "\nprint(geok.diagnostics('kv_append')['already_compiled'])"
+    assert run(code, tmp_path / "c").strip() == "True"
+
+
+def test_every_function_names_its_kernels():
+    for op in geok._OPS:
+        assert "already_compiled" in geok.diagnostics(op)
+
+
 def test_configure_takes_a_path_that_is_not_utf8(tmp_path):
     folder = f"pathlib.Path({str(tmp_path)!r}, 'caf\\udce9')"
     code = f"import pathlib\ngeok.configure(cache_dir={folder})\ngeok.precompile(ops='kv_append')"

@@ -32,7 +32,7 @@ def _tiles(beside: Tensor, length: int, across: int, budget: int) -> Iterator[tu
     step = max(budget // (max(across, 1) * beside.element_size()), _ALIGNMENT)
     step -= step % (_GEMM_TILE if step > _GEMM_TILE else _ALIGNMENT)
     buffer = beside.new_empty(min(step, _aligned(length)) * across)
-    for start in range(0, length, step):
+    for start in range(0, max(length, 1), step):  # the C library checks an empty call too
         yield slice(start, start + step), buffer
 
 

@@ -1,5 +1,6 @@
 """BNPO and GRPO on per-token log-probabilities."""
 
+import functools
 import sys
 import types
 import warnings
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from .. import _C
 from .._dispatch import Outputs, Run
-from .loss import Metrics, Number, define_loss, either, split
+from .loss import Loss, Metrics, Number, define_loss, either, split
 from .tensors import floats
 
 _warned_of_beta = False
@@ -42,17 +43,9 @@ def name_metrics(metrics: Tensor) -> Metrics:
     }
 
 
-@define_loss(
-    "token_loss",
-    "Tensor policy_logprobs, Tensor? old_policy_logprobs, Tensor? ref_logprobs, Tensor advantages, "
-    "Tensor? completions_mask, Tensor? weights, Tensor? denominator",
-    "float? divisor, bool grpo, float epsilon, float? epsilon_high, float? beta",
-    1,
-    name_metrics,
-)
-def _loss(run: Run, *arguments: Any) -> Outputs:
+def _token_loss(grpo: bool, run: Run, *arguments: Any) -> Outputs:
     logprobs, old, ref, advantages, mask, weights, denominator, divisor = arguments[:8]
-    grpo, epsilon, epsilon_high, beta, with_metrics, grad_scale, scale, with_grad = arguments[8:]
+    epsilon, epsilon_high, beta, with_metrics, grad_scale, scale, with_grad = arguments[8:]
     loss = floats(logprobs)
     grad = torch.empty_like(logprobs) if with_grad else None
     metrics = floats(logprobs, _C.METRIC_COUNT) if with_metrics else None
@@ -77,6 +70,20 @@ def _loss(run: Run, *arguments: Any) -> Outputs:
         grad_scale=either(grad_scale, scale),
     )
     return loss, grad, metrics
+
+
+def _define(name: str, grpo: bool) -> Loss:
+    tensors = (
+        "Tensor policy_logprobs, Tensor? old_policy_logprobs, Tensor? ref_logprobs, "
+        "Tensor advantages, Tensor? completions_mask, Tensor? weights, Tensor? denominator"
+    )
+    options = "float? divisor, float epsilon, float? epsilon_high, float? beta"
+    return define_loss(name, tensors, options, 1, name_metrics)(
+        functools.partial(_token_loss, grpo)
+    )
+
+
+_bnpo, _grpo = _define("bnpo_loss", grpo=False), _define("grpo_loss", grpo=True)
 
 
 def bnpo_loss(
@@ -112,8 +119,8 @@ def bnpo_loss(
             "clip_low", "clip_high" and "clip".
     """
     tensors = policy_logprobs, old_policy_logprobs, ref_logprobs, advantages, completions_mask
-    options = weights, *split(denominator), False, epsilon, epsilon_high, beta
-    return _loss.fused(tensors + options, return_metrics, grad_scale)
+    options = weights, *split(denominator), epsilon, epsilon_high, beta
+    return _bnpo.fused(tensors + options, return_metrics, grad_scale)
 
 
 def bnpo_loss_fwd(
@@ -132,8 +139,8 @@ def bnpo_loss_fwd(
 ) -> Any:
     """bnpo_loss's loss alone. It cannot be back-propagated."""
     tensors = policy_logprobs, old_policy_logprobs, ref_logprobs, advantages, completions_mask
-    options = weights, *split(denominator), False, epsilon, epsilon_high, beta
-    return _loss.fwd(tensors + options, return_metrics)
+    options = weights, *split(denominator), epsilon, epsilon_high, beta
+    return _bnpo.fwd(tensors + options, return_metrics)
 
 
 def bnpo_loss_autograd(
@@ -152,8 +159,8 @@ def bnpo_loss_autograd(
 ) -> Any:
     """bnpo_loss's loss, which can be back-propagated to policy_logprobs."""
     tensors = policy_logprobs, old_policy_logprobs, ref_logprobs, advantages, completions_mask
-    options = weights, *split(denominator), False, epsilon, epsilon_high, beta
-    return _loss.autograd(tensors + options, return_metrics)
+    options = weights, *split(denominator), epsilon, epsilon_high, beta
+    return _bnpo.autograd(tensors + options, return_metrics)
 
 
 def grpo_loss(
@@ -172,8 +179,8 @@ def grpo_loss(
 ) -> Any:
     """bnpo_loss with each sequence's mean taken first, then their mean. Returns (loss, grad)."""
     tensors = policy_logprobs, old_policy_logprobs, ref_logprobs, advantages, completions_mask
-    options = weights, None, None, True, epsilon, epsilon_high, beta
-    return _loss.fused(tensors + options, return_metrics, grad_scale)
+    options = weights, None, None, epsilon, epsilon_high, beta
+    return _grpo.fused(tensors + options, return_metrics, grad_scale)
 
 
 def grpo_loss_fwd(
@@ -191,8 +198,8 @@ def grpo_loss_fwd(
 ) -> Any:
     """grpo_loss's loss alone. It cannot be back-propagated."""
     tensors = policy_logprobs, old_policy_logprobs, ref_logprobs, advantages, completions_mask
-    options = weights, None, None, True, epsilon, epsilon_high, beta
-    return _loss.fwd(tensors + options, return_metrics)
+    options = weights, None, None, epsilon, epsilon_high, beta
+    return _grpo.fwd(tensors + options, return_metrics)
 
 
 def grpo_loss_autograd(
@@ -210,5 +217,5 @@ def grpo_loss_autograd(
 ) -> Any:
     """grpo_loss's loss, which can be back-propagated to policy_logprobs."""
     tensors = policy_logprobs, old_policy_logprobs, ref_logprobs, advantages, completions_mask
-    options = weights, None, None, True, epsilon, epsilon_high, beta
-    return _loss.autograd(tensors + options, return_metrics)
+    options = weights, None, None, epsilon, epsilon_high, beta
+    return _grpo.autograd(tensors + options, return_metrics)
