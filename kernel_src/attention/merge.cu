@@ -82,7 +82,7 @@ KERNEL void __launch_bounds__(ATTENTION_MERGE_THREADS, ATTENTION_MERGE_BLOCKS_PE
 
     const attention_entry *table = table_of(p, room);
     const u32 rows = table[entry_count(p) - 1].end_merged * p.heads, warps = gridDim.x * WARPS;
-    int log2_ways = p.dim<128, log2_slices = p.dim> 128;
+    int log2_ways = p.dim == 64, log2_slices = p.dim == 256;
     while (2 << log2_ways <= ATTENTION_MERGE_WAYS && 2 * rows << log2_slices <= warps)
         log2_ways++, log2_slices++;
     for (u32 task = blockIdx.x * WARPS + threadIdx.x / 32; task < rows << log2_slices;

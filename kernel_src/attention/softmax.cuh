@@ -39,7 +39,7 @@ struct strip_keys {
 
 DEVICE strip_keys keys_of(const work_item &item, int offset, int count) {
     const int first = item.keys.begin + offset;
-    return {first, first<item.unmasked.begin, first + count> item.unmasked.end};
+    return {first, (first < item.unmasked.begin), (first + count > item.unmasked.end)};
 }
 
 // Sets the scores of keys that a row does not see to -inf. The strip starts at row `first_row` of
