@@ -2,6 +2,7 @@
  * decide what it compiles to; and nvcc hands its options to a shell, so they are plain words. */
 #include <string.h>
 
+#include "compiler/includes.h"
 #include "compiler/options.h"
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
@@ -116,26 +117,15 @@ static bool quotes_a_path(const char *text) {
 }
 
 /* Both compilers open an absolute path whatever their options say. */
-static geok_status check_includes(const geok_source *file, bool *computed) {
-    size_t number = 1;
-    for (const char *line = geok_skip_bom(file->text); line;
-         line = strchr(line, '\n'), line += line != NULL, number++) {
-        const char *at = line + strspn(line, " \t");
-        if (*at != '#')
-            continue;
-        at += 1 + strspn(at + 1, " \t");
-        if (strncmp(at, "include", 7) != 0)
-            continue;
-        at += 7 + strspn(at + 7, " \t");
-        if (*at != '"' && *at != '<') {
-            *computed = true;
-            continue;
-        }
-        const size_t length = strcspn(++at, "\">\n");
-        if (leaves_folder(at, length))
+static geok_status check_includes(const geok_program *program, const geok_source *file,
+                                  bool *computed) {
+    for (geok_include at = geok_includes_of(file); geok_include_next(&at);) {
+        *computed |= !at.name;
+        if (at.name && leaves_folder(at.name, at.length) &&
+            !geok_include_resolve(program, file, &at))
             return GEOK_FAIL(GEOK_ERR_ARGUMENT,
                              "%.200s(%zu): #include \"%.*s\" would read from disk; " FROM_MEMORY,
-                             file->name, number, length < 200 ? (int)length : 200, at);
+                             file->name, at.line, at.length < 200 ? (int)at.length : 200, at.name);
     }
     return GEOK_OK;
 }
@@ -148,7 +138,7 @@ static geok_status check_disk_use(const geok_recipe *recipe) {
     const geok_program *program = recipe->program;
     bool computed = false, has_path = false;
     for (size_t i = 0; i <= program->header_count; i++)
-        GEOK_TRY(check_includes(file_at(program, i), &computed));
+        GEOK_TRY(check_includes(program, file_at(program, i), &computed));
     for (size_t i = 0; computed && i <= program->header_count; i++)
         has_path |= quotes_a_path(file_at(program, i)->text);
     for (size_t i = 0; computed && i < recipe->option_count; i++)

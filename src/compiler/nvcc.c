@@ -9,6 +9,7 @@
 #include <stdlib.h>
 
 #include "compiler/backend.h"
+#include "compiler/includes.h"
 #include "compiler/options.h"
 #include "compiler/spawn.h"
 #include "core/file.h"
@@ -56,11 +57,13 @@ static bool log_errno(geok_job *job, const char *verb, const char *path) {
 }
 
 /* Errors are then reported under the file's own name and line. */
-static void append_file(geok_text *text, const geok_source *file) {
+static void append_file(geok_text *text, const geok_program *program, const geok_source *file) {
     geok_text_printf(text, "#line 1 \"");
     for (const char *c = file->name; *c; c++)
         geok_text_printf(text, "%s%c", *c == '"' || *c == '\\' ? "\\" : "", *c);
-    geok_text_printf(text, "\"\n%s\n\n", geok_skip_bom(file->text));
+    geok_text_printf(text, "\"\n");
+    geok_append_resolved(text, program, file);
+    geok_text_printf(text, "\n\n");
 }
 
 /* Empties `text` into the file. */
@@ -79,7 +82,7 @@ static bool write_sources(geok_job *job, const char *folder) {
     const geok_recipe *recipe = job->recipe;
     geok_text text = {0};
     for (size_t i = 0; i < recipe->program->header_count; i++) {
-        append_file(&text, &recipe->program->headers[i]);
+        append_file(&text, recipe->program, &recipe->program->headers[i]);
         if (!save(job, folder, "include/", recipe->program->headers[i].name, &text))
             return false;
     }
@@ -93,7 +96,7 @@ static bool write_sources(geok_job *job, const char *folder) {
         else if (kind == GEOK_OPTION_UNDEFINE)
             geok_text_printf(&text, "#undef %s\n", macro);
     }
-    append_file(&text, &recipe->program->source);
+    append_file(&text, recipe->program, &recipe->program->source);
     geok_text_printf(&text, "#line 1 \"entry\"\n__device__ void *" MARKER " = (void *)&%s;\n",
                      recipe->entry + (recipe->entry[0] == '&'));
     return save(job, folder, "", "geok-kernel.cu", &text);
@@ -104,7 +107,7 @@ static char *run_stage(geok_job *job, const char *folder, const char *from, cons
                        size_t *size) {
     geok_strings command = {0};
     geok_strings_add(&command, "%s", job->compiler->path);
-    geok_options_add(&command, job->recipe, job->target);
+    geok_options_add(&command, job);
     geok_strings_add(&command, "-%s", to);
     geok_strings_add(&command, "-I%s/include", folder);
     geok_strings_add(&command, "%s/geok-kernel.%s", folder, from);

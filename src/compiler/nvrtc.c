@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "compiler/backend.h"
+#include "compiler/includes.h"
 #include "compiler/nvrtc_api.h"
 #include "compiler/options.h"
 #include "compiler/shield.h"
@@ -81,7 +82,7 @@ geok_status geok_nvrtc_probe(geok_compiler *compiler) {
 static geok_strings make_options(const geok_job *job) {
     const geok_compiler *compiler = job->compiler;
     geok_strings options = {0};
-    geok_options_add(&options, job->recipe, job->target);
+    geok_options_add(&options, job);
     for (size_t i = 0; i < job->recipe->option_count; i++) {
         const char *macro;
         const geok_option_kind kind = geok_option_classify(job->recipe->options[i], &macro);
@@ -100,20 +101,31 @@ static geok_strings make_options(const geok_job *job) {
     return options;
 }
 
+static void add_text(geok_strings *texts, const geok_program *files, const geok_source *file) {
+    geok_text text = {0};
+    geok_append_resolved(&text, files, file);
+    char *resolved = geok_text_take(&text);
+    texts->failed |= !resolved;
+    if (resolved)
+        geok_strings_add(texts, "%s", resolved);
+    free(resolved);
+}
+
 static nvrtcResult create_program(const geok_job *job, nvrtcProgram *program) {
     const geok_program *files = job->recipe->program;
-    const size_t count = files->header_count;
-    const char **texts = calloc(2 * count + 1, sizeof *texts);
-    if (!texts)
-        return NVRTC_ERROR_OUT_OF_MEMORY;
-    const char **names = texts + count;
-    for (size_t i = 0; i < count; i++) {
-        texts[i] = geok_skip_bom(files->headers[i].text);
-        names[i] = files->headers[i].name;
+    geok_strings texts = {0}, names = {0};
+    add_text(&texts, files, &files->source);
+    for (size_t i = 0; i < files->header_count; i++) {
+        add_text(&texts, files, &files->headers[i]);
+        geok_strings_add(&names, "%s", files->headers[i].name);
     }
-    const nvrtcResult result = job->compiler->nvrtc->nvrtcCreateProgram(
-        program, geok_skip_bom(files->source.text), files->source.name, (int)count, texts, names);
-    free(texts);
+    nvrtcResult result = NVRTC_ERROR_OUT_OF_MEMORY;
+    if (!texts.failed && !names.failed)
+        result = job->compiler->nvrtc->nvrtcCreateProgram(
+            program, texts.items[0], files->source.name, (int)names.count,
+            (const char *const *)texts.items + 1, (const char *const *)names.items);
+    geok_strings_free(&names);
+    geok_strings_free(&texts);
     return result;
 }
 

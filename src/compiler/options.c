@@ -47,26 +47,37 @@ void geok_strings_free(geok_strings *strings) {
     *strings = (geok_strings){0};
 }
 
-void geok_options_add(geok_strings *arguments, const geok_recipe *recipe,
-                      const geok_target *target) {
-    bool has_standard = false;
-    for (size_t i = 0; i < recipe->option_count; i++) {
-        const char *option = recipe->options[i];
+static bool is_one_of(const char *option, const char *const *names) {
+    for (; *names; names++)
+        if (strcmp(option + strspn(option, "-"), *names) == 0)
+            return true;
+    return false;
+}
+
+void geok_options_add(geok_strings *arguments, const geok_job *job) {
+    /* NVRTC rejects two of nvcc's usual options. -O is for host code, and the way to call a plain
+     * constexpr function is -default-device, which it may be given only once. */
+    static const char *const host_only[] = {"O0", "O1", "O2", "O3", NULL};
+    static const char *const relaxing[] = {"expt-relaxed-constexpr", "default-device",
+                                           "device-as-default-execution-space", NULL};
+    const bool nvrtc = geok_is_nvrtc(job->compiler);
+    bool has_standard = false, relaxed = false;
+    for (size_t i = 0; i < job->recipe->option_count; i++) {
+        const char *option = job->recipe->options[i];
         const geok_option_kind kind = geok_option_classify(option, NULL);
+        const bool relaxes = nvrtc && is_one_of(option, relaxing);
         has_standard |= kind == GEOK_OPTION_STANDARD;
-        /* Both compilers optimise device code fully unasked, and NVRTC rejects -O3. */
-        if (kind == GEOK_OPTION_DEFINE || kind == GEOK_OPTION_UNDEFINE ||
-            strcmp(option, "-O3") == 0)
+        relaxed |= relaxes;
+        if (kind == GEOK_OPTION_DEFINE || kind == GEOK_OPTION_UNDEFINE || relaxes ||
+            (nvrtc && is_one_of(option, host_only)))
             continue;
         const int name = (int)strcspn(option, " "); /* "-Xptxas -v" becomes "-Xptxas=-v" */
         geok_strings_add(arguments, "%.*s%s%s", name, option, option[name] ? "=" : "",
                          option + name + (option[name] != '\0'));
     }
+    if (relaxed)
+        geok_strings_add(arguments, "-default-device");
     if (!has_standard)
         geok_strings_add(arguments, "-std=c++17");
-    geok_strings_add(arguments, "-arch=%s", target->name);
-}
-
-const char *geok_skip_bom(const char *text) {
-    return strncmp(text, "\xef\xbb\xbf", 3) == 0 ? text + 3 : text;
+    geok_strings_add(arguments, "-arch=%s", job->target->name);
 }

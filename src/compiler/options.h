@@ -1,9 +1,8 @@
-/* A recipe's options and texts, in the form that both compilers are given. */
+/* A recipe's options, in the form that both compilers are given. */
 #ifndef GEOK_COMPILER_OPTIONS_H
 #define GEOK_COMPILER_OPTIONS_H
 
-#include "compiler/compiler.h"
-#include "core/error.h"
+#include "compiler/backend.h"
 
 typedef enum geok_option_kind {
     GEOK_OPTION_DEFINE,   /* its value is "NAME" or "NAME=text" */
@@ -26,10 +25,6 @@ GEOK_PRINTF(2) void geok_strings_add(geok_strings *strings, const char *format, 
 void geok_strings_free(geok_strings *strings);
 
 /* Adds the target, the language standard, and the recipe's options other than its macros. */
-void geok_options_add(geok_strings *arguments, const geok_recipe *recipe,
-                      const geok_target *target);
-
-/* NVRTC takes a byte order mark for a token. */
-const char *geok_skip_bom(const char *text);
+void geok_options_add(geok_strings *arguments, const geok_job *job);
 
 #endif

@@ -82,6 +82,15 @@ START_TEST(refuses_an_include_that_reaches_the_disk) {
                  "of a macro");
     assert_fails(check_files((geok_source){"a.cu", ""}, &(geok_source){"b.h", "#include </x>"}, 1),
                  GEOK_ERR_ARGUMENT, "b.h(1)");
+    assert_fails(
+        check_with(
+            "/*\n*/ f(\"/*\", '\"', \"\\\"/*\"); // /*\n#include <a> /*\n*/\n#include \"/x\"",
+            "-DA"),
+        GEOK_ERR_ARGUMENT, "a.cu(5)");
+    assert_fails(check_files((geok_source){"a.cu", ""},
+                             &(geok_source){"c/b.h", "#include \"../../c/b.h\""}, 1),
+                 GEOK_ERR_ARGUMENT, "c/b.h(1)");
+    assert_ok(check_with("/*\n#include \"../x.h\"\n*/ #include \"", "-DA"));
     assert_ok(check_with("#include FILE", "-DFILE=\"x.h\""));
     assert_ok(check_with("// #include \"/opt/x.h\"\n#include <cuda/std/array> // ../../x", "-DA"));
 }

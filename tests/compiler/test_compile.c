@@ -56,6 +56,29 @@ START_TEST(builds_a_template_from_files_saved_on_windows) {
 }
 END_TEST
 
+START_TEST(takes_relative_includes_and_nvccs_usual_options) {
+    const geok_source headers[] = {
+        {"lib/a.h", "#include \"b.h\" /* lib's\n#include \"/in/a/comment\" */\n#include "
+                    "\"../b.h\"\n#include \"sub/../../c.h\""},
+        {"lib/b.h", "#pragma once\nconstexpr int beside() { return 1; }"},
+        {"b.h", "#pragma once\nconstexpr int above(int x) { return x; }"},
+        {"c.h", "#include <./lib//b.h>"}};
+    const geok_program program = {{"lib/main.cu",
+                                   "#include \"./lib/a.h\"\n#include \"b.h\"\n"
+                                   "__global__ void k(int *x) { *x = [] __device__(int y) { return "
+                                   "above(y) + beside(); }(*x); }"},
+                                  headers,
+                                  GEOK_COUNT(headers)};
+    const char *const options[] = {"-O2", "--expt-relaxed-constexpr"};
+    geok_binary binary;
+    assert_ok(compile(real_compiler(kinds[_i]),
+                      (geok_recipe){&program, "k", options, GEOK_COUNT(options)}, 90, &binary,
+                      NULL));
+    ck_assert_str_eq(binary.symbol, "_Z1kPi");
+    geok_binary_free(&binary);
+}
+END_TEST
+
 START_TEST(an_error_has_the_users_file_and_line) {
     const geok_compiler *compiler = real_compiler(kinds[_i]);
     const geok_source header = {"lib/bad.cuh", "\n__device__ int f() { return first_typo; }\n"};
@@ -167,6 +190,7 @@ TEST_SUITE(compiler, compile) {
     if (has_nvcc)
         kinds[count++] = GEOK_COMPILER_NVCC;
     ADD_LOOP(builds_a_template_from_files_saved_on_windows, ON_HOST, count);
+    ADD_LOOP(takes_relative_includes_and_nvccs_usual_options, ON_HOST, count);
     ADD_LOOP(an_error_has_the_users_file_and_line, ON_HOST, count);
     ADD_LOOP(the_entry_has_to_be_a_kernel, ON_HOST, count);
     ADD_LOOP(headers_come_from_memory_or_the_toolkit_alone, ON_HOST, count);
