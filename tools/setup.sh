@@ -10,10 +10,10 @@ PKG_CONFIG=${PKG_CONFIG:-pkg-config}
 
 has() { command -v "$1" >/dev/null 2>&1; }
 
-# Without pkg-config, a library's header tells whether it is there.
+# has_library NAME HEADER [VERSION]. Without pkg-config, the header tells whether it is there.
 has_library() {
     if has "${PKG_CONFIG%% *}"; then
-        $PKG_CONFIG --exists "$1"
+        $PKG_CONFIG --atleast-version="${3:-0}" "$1"
     else
         echo "#include <$2>" | $CC -E - >/dev/null 2>&1
     fi
@@ -24,7 +24,7 @@ missing_for() {
     build)
         echo '#include <stdio.h>' | $CC -E - >/dev/null 2>&1 || echo cc
         has "${PKG_CONFIG%% *}" || echo pkg-config
-        has_library libuv uv.h || echo libuv
+        has_library libuv uv.h 1.34 || echo libuv
         has_library zlib zlib.h || echo zlib
         ;;
     test) has_library check check.h || echo check ;;
@@ -106,7 +106,7 @@ install)
     DEBIAN_FRONTEND=noninteractive sh -c "$(install_commands "$sudo")" ||
         give_up "setup: that failed. Once this succeeds, run make again:"
     find_missing "$@"
-    [ -z "$missing" ] || give_up "setup: still not found: $missing. Is PKG_CONFIG_PATH or CC wrong?"
+    [ -z "$missing" ] || give_up "setup: still not found: $missing. Is libuv older than 1.34, or PKG_CONFIG_PATH or CC wrong?"
     ;;
 *)
     echo "usage: $0 check build|test, or $0 install [fetch]" >&2
