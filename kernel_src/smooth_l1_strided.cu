@@ -4,8 +4,7 @@
 //   PACKED = 1   step s is elements 4s to 4s + 3, moved as one vector. That dimension is a multiple
 //                of 4, and is aligned and has stride 1, or in an input stride 0.
 //   PACKED = 0   step s is elements s, s + row_steps, s + 2 * row_steps and s + 3 * row_steps,
-//   moved
-//                one at a time. The last ones may not exist.
+//                moved one at a time. The last ones may not exist.
 #include "elementwise/smooth_l1.cuh"
 
 using four_floats = floats<f32>;

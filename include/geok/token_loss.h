@@ -43,9 +43,9 @@ typedef struct geok_token_loss_args {
     double epsilon;                  /* 0 or more; infinity turns that side of the clip off */
     geok_scalar epsilon_high;        /* a value like epsilon, which is its default */
     double beta;                     /* finite */
-    /* BNPO only: a value, 0 or more, or a pointer. It replaces max(sum(m), 1), as for TRL's dapo
-     * and dr_grpo or a token count shared by ranks. If it is 0, so are the loss and the gradient.
-     */
+    /* BNPO only: a value, 0 or more, or a pointer, whose number is taken unchecked. It replaces
+     * max(sum(m), 1), as for TRL's dapo and dr_grpo or a token count shared by ranks. If it is 0,
+     * so are the loss and the gradient. */
     geok_scalar denominator;
     /* A finite value or a pointer, by default 1. It multiplies the gradient before rounding. */
     geok_scalar grad_scale;

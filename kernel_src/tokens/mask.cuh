@@ -19,8 +19,7 @@ DEVICE u32 count_vec(const mask_pieces &m, vec16 v) {
     return __popc(flags);
 }
 
-// One lane's part of the count of a piece. Whole aligned vectors go first, then what is around
-// them.
+// One lane's part of the count of a piece. Whole aligned vectors go first, then the rest.
 DEVICE u32 count_piece(const mask_pieces &m, i64 row, int part, int lane) {
     const i64 first = i64(part) * m.length;
     const int length = int(min(i64(m.length), m.width - first));

@@ -4,8 +4,7 @@
 
 #include <geok/smooth_l1_loss.h>
 
-/* Takes checked arguments whose inputs are already expanded to one shape. Any output may be NULL.
- */
+/* Takes checked arguments whose inputs are expanded to one shape. Any output may be NULL. */
 void geok_host_smooth_l1_loss(const geok_smooth_l1_loss_args *args);
 
 #endif

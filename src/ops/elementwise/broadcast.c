@@ -59,8 +59,7 @@ static int64_t total_stride(const geok_tensor *const *tensors, size_t count, int
     return total;
 }
 
-/* Puts the dimensions longer than 1 in `order`, the smallest strides first, and returns how many.
- */
+/* Puts the dimensions longer than 1 in `order`, smallest strides first, and returns how many. */
 static int sort_dims(const geok_tensor *const *tensors, size_t count, int *order) {
     int sorted = 0;
     for (int dim = (int)tensors[0]->rank - 1; dim >= 0; dim--) {

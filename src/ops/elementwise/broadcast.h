@@ -22,8 +22,7 @@ typedef struct geok_walk {
     } dims[GEOK_MAX_RANK];
 } geok_walk;
 
-/* Orders the dimensions as they lie in memory. The first tensor is never NULL; the others may be.
- */
+/* Orders the dimensions as they lie in memory. Any tensor but the first may be NULL. */
 geok_walk geok_plan_walk(const geok_tensor *const *tensors, size_t count);
 
 #endif

@@ -8,8 +8,7 @@
 
 extern geok_variant geok_smooth_l1_variants[9];
 
-/* Takes checked arguments whose inputs are already expanded to one shape. Any output may be NULL.
- */
+/* Takes checked arguments whose inputs are expanded to one shape. Any output may be NULL. */
 geok_status geok_smooth_l1_launch(geok_call *call, const geok_smooth_l1_loss_args *args);
 
 #endif
