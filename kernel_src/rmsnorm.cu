@@ -44,8 +44,9 @@ DEVICE void store_output(const norm_rows &rows, T *out, i64 column, const floats
 #if VECS > 0
 
 // Short rows keep memory busy only with 1280 threads on a multiprocessor.
-KERNEL void __launch_bounds__(VECS == 2 ? 256 : 1024, VECS == 2 ? 5 - FUSED : 1)
-    rmsnorm(PARAMS(rmsnorm_flat_params) p) {
+constexpr int MOST_THREADS = HELD_LANES(VECS, FUSED), LEAST_BLOCKS = VECS == 2 ? 5 - FUSED : 1;
+
+KERNEL void __launch_bounds__(MOST_THREADS, LEAST_BLOCKS) rmsnorm(PARAMS(rmsnorm_flat_params) p) {
     const team me = my_team(p.rows);
     const int width = me.number < p.rows.count ? int(p.rows.width) : 0;
     const auto column = [&](int v) { return (me.lane + v * p.rows.lanes) * N; };
@@ -53,19 +54,13 @@ KERNEL void __launch_bounds__(VECS == 2 ? 256 : 1024, VECS == 2 ? 5 - FUSED : 1)
     const T *residual = FUSED ? address_of<T>(p.residual, me.number) : nullptr;
 
     wait_for_previous_kernel();
-    // A few rows wait on memory once, not twice, if the weight is asked for first. Long rows with a
-    // residual have no registers to spare for it, and only bring it to L2.
-    constexpr bool EARLY_WEIGHT = VECS == 2 || !FUSED;
+    // A few rows wait on memory once, not twice, if the weight is asked for first.
     const T *weight = static_cast<const T *>(p.rows.weight);
     const int narrow_width = p.rows.weight_dtype == dtype_of<T> ? width : 0;
     vec16 xs[VECS], residuals[VECS], weights[VECS];
 #pragma unroll
-    for (int v = 0; v < VECS; v++) {
-        if (EARLY_WEIGHT)
-            weights[v] = load_vec_if(weight + column(v), column(v) < narrow_width);
-        else if (column(v) < narrow_width)
-            prefetch(weight + column(v));
-    }
+    for (int v = 0; v < VECS; v++)
+        weights[v] = load_vec_if(weight + column(v), column(v) < narrow_width);
 #pragma unroll
     for (int v = 0; v < VECS; v++) {
         xs[v] = load_vec_if(x + column(v), column(v) < width);
@@ -89,9 +84,7 @@ KERNEL void __launch_bounds__(VECS == 2 ? 256 : 1024, VECS == 2 ? 5 - FUSED : 1)
 #pragma unroll
     for (int v = 0; v < VECS; v++)
         if (column(v) < width)
-            store_output<true>(p.rows, out, column(v), values(v), rstd,
-                               EARLY_WEIGHT ? weights[v]
-                                            : load_narrow_weight<true>(p.rows, column(v)));
+            store_output<true>(p.rows, out, column(v), values(v), rstd, weights[v]);
 }
 
 #else

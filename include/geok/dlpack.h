@@ -26,15 +26,9 @@ static inline int32_t geok_dtype_from_dlpack(DLDataType type) {
  * then a tensor that any op refuses, with a message on what is wrong. Pinned memory counts as the
  * host's, and managed memory as its GPU's. */
 static inline bool geok_tensor_from_dlpack(const DLTensor *from, geok_tensor *to) {
-    enum {
-        CPU = 1,
-        CUDA = 2,
-        CUDA_PINNED = 3,
-        CUDA_MANAGED = 13
-    };
     const int kind = (int)from->device.device_type;
-    const bool on_host = kind == CPU || kind == CUDA_PINNED;
-    const bool on_gpu = kind == CUDA || kind == CUDA_MANAGED;
+    const bool on_host = kind == 1 || kind == 3; /* kDLCPU, kDLCUDAHost */
+    const bool on_gpu = kind == 2 || kind == 13; /* kDLCUDA, kDLCUDAManaged */
     const geok_device device = on_gpu    ? GEOK_CUDA(from->device.device_id)
                                : on_host ? GEOK_HOST
                                          : -1;

@@ -32,11 +32,6 @@ DEVICE vec16 load_vec_once(const void *address) {
     return v;
 }
 
-// Starts bringing the line at any valid address into L2, and does not wait for it.
-DEVICE void prefetch(const void *address) {
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
 DEVICE void store_vec(void *address, const vec16 &v) {
     *static_cast<uint4 *>(address) = make_uint4(v.word[0], v.word[1], v.word[2], v.word[3]);
 }

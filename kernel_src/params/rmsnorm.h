@@ -24,6 +24,9 @@ typedef struct rmsnorm_params {
     strided_view x, out, rstd, residual, residual_out;
 } rmsnorm_params;
 
+/* The most lanes whose registers can each hold this many vectors, with or without a residual. */
+#define HELD_LANES(vectors, fused) ((vectors) == 2 ? 256 : (fused) ? 512 : 1024)
+
 typedef struct rmsnorm_flat_params {
     norm_rows rows;
     float eps;

@@ -77,10 +77,11 @@ static geok_status launch_rows(geok_call *call, const geok_rmsnorm_args *args, s
 static geok_status run_on_gpu(geok_call *call, const void *raw) {
     const geok_rmsnorm_args *args = raw;
     const int64_t vectors = geok_norm_vectors(args->x);
-    const bool is_short = vectors <= 512;
+    const bool fused = args->residual != NULL;
+    const int per_lane = vectors <= (int64_t)2 * HELD_LANES(2, fused) ? 2 : 4;
     const rmsnorm_params any = {
-        .rows = geok_norm_rows(args->x, args->weight, args->weight_offset, args->flags,
-                               is_short ? 2 : 4, MOST_LANES),
+        .rows = geok_norm_rows(args->x, args->weight, args->weight_offset, args->flags, per_lane,
+                               MOST_LANES),
         .eps = (float)args->eps,
         .x = geok_row_view(args->x),
         .out = geok_row_view(args->out),
@@ -91,7 +92,7 @@ static geok_status run_on_gpu(geok_call *call, const void *raw) {
     const strided_view *const views[] = {&any.x, &any.out, &any.residual, &any.residual_out, NULL};
     const bool evenly_spaced = (any.x.inner_count | any.out.inner_count | any.rstd.inner_count |
                                 any.residual.inner_count | any.residual_out.inner_count) == 0;
-    if (vectors > (int64_t)4 * MOST_LANES || !evenly_spaced ||
+    if (vectors > (int64_t)per_lane * HELD_LANES(per_lane, fused) || !evenly_spaced ||
         !geok_norm_whole_vectors(&any.rows, views))
         return launch_rows(call, args, ANY_ROW, &any.rows, &any, sizeof any);
 
@@ -104,7 +105,7 @@ static geok_status run_on_gpu(geok_call *call, const void *raw) {
         .residual = {any.residual.data, any.residual.stride},
         .residual_out = {any.residual_out.data, any.residual_out.stride},
     };
-    const size_t kind = (is_short ? SHORT_ROW : LONG_ROW) + (args->residual != NULL);
+    const size_t kind = (per_lane == 2 ? SHORT_ROW : LONG_ROW) + fused;
     return launch_rows(call, args, kind, &flat.rows, &flat, sizeof flat);
 }
 

@@ -17,6 +17,7 @@ static const rmsnorm_case cases[] = {
     {"bf16 32768x7168", 32768, 7168, GEOK_BF16, false},
     {"bf16 520128x128", 520128, 128, GEOK_BF16, false},
     {"bf16 14418x4096 residual", 14418, 4096, GEOK_BF16, true},
+    {"bf16 16384x7168 residual", 16384, 7168, GEOK_BF16, true},
     {"bf16 65536x2047", 65536, 2047, GEOK_BF16, false},
     {"fp32 32768x4096", 32768, 4096, GEOK_F32, false},
 };
