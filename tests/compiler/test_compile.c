@@ -65,8 +65,7 @@ START_TEST(takes_relative_includes_and_nvccs_usual_options) {
         {"c.h", "#include <./lib//b.h>"}};
     const geok_program program = {{"lib/main.cu",
                                    "#include \"./lib/a.h\"\n#include \"b.h\"\n"
-                                   "__global__ void k(int *x) { *x = [] __device__(int y) { return "
-                                   "above(y) + beside(); }(*x); }"},
+                                   "__global__ void k(int *x) { *x = above(*x) + beside(); }"},
                                   headers,
                                   GEOK_COUNT(headers)};
     const char *const options[] = {"-O2", "--expt-relaxed-constexpr"};
