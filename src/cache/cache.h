@@ -70,7 +70,8 @@ geok_status geok_cache_store(const geok_cache *cache, const geok_cache_key *key,
 typedef struct geok_cache_lock {
     char *path; /* NULL unless the lock is held */
     int fd;
-    bool busy; /* not held because another holds it, rather than because locks do not work here */
+    bool busy;        /* another holds it */
+    bool unsupported; /* the file system has no locks; the thread's message says so */
 } geok_cache_lock;
 
 /* Waits at most `wait_ms`, and not past GEOK_CACHE_LOCK_WAIT_MS after the holder took it. Carry on

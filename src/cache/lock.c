@@ -15,18 +15,22 @@
 /* A new holder of a dead process's file needs a moment to set its time. */
 #define GRACE_MS 200
 
+/* From BROKEN on, waiting would not help. */
 typedef enum attempt {
     TAKEN,
     BUSY,
     OVERDUE,
     GONE,
-    BROKEN
+    BROKEN,
+    UNSUPPORTED
 } attempt;
 
 static attempt try_lock(int fd, const char *path) {
     const bool locked = flock(fd, LOCK_EX | LOCK_NB) == 0;
     if (!locked && errno != EWOULDBLOCK && errno != EINTR)
-        return BROKEN;
+        return errno == ENOLCK || errno == ENOSYS || errno == ENOTSUP || errno == EINVAL
+                   ? UNSUPPORTED
+                   : BROKEN;
     struct stat held, named;
     if (fstat(fd, &held) != 0 || stat(path, &named) != 0)
         return errno == ENOENT || errno == ESTALE ? GONE : BROKEN;
@@ -43,7 +47,7 @@ static attempt open_and_lock(const char *path, int *fd) {
     if (*fd < 0 && errno == EACCES) /* another user's */
         return BROKEN;
     const attempt result = *fd < 0 ? BROKEN : try_lock(*fd, path);
-    if (result == BROKEN) /* where locks fail, no holder will remove it */
+    if (result >= BROKEN) /* where locks fail, no holder will remove it */
         unlink(path);
     if (result != TAKEN && *fd >= 0)
         close(*fd);
@@ -69,10 +73,14 @@ geok_cache_lock geok_cache_lock_key(const geok_cache *cache, const geok_cache_ke
             return (geok_cache_lock){.path = path, .fd = fd};
         }
         const int64_t waited_ms = (int64_t)((uv_hrtime() - start) / 1000000);
-        if (result == BROKEN || waited_ms >= wait_ms ||
+        if (result >= BROKEN || waited_ms >= wait_ms ||
             (result == OVERDUE && waited_ms >= GRACE_MS)) {
             free(path);
-            lock.busy = result != BROKEN;
+            lock.busy = result < BROKEN;
+            lock.unsupported = result == UNSUPPORTED;
+            if (lock.unsupported)
+                geok_set_error("the file system of the cache %.1000s has no working file locks",
+                               cache->dir);
             return lock;
         }
         uv_sleep(POLL_MS);

@@ -92,7 +92,8 @@ START_TEST(without_lock_support_nobody_waits) {
                               .persists = true,
                               .error = errors[_i]});
     geok_cache_lock lock = lock_sample(1, GEOK_CACHE_LOCK_WAIT_MS);
-    ck_assert(!lock.path && !lock.busy);
+    ck_assert(!lock.path && !lock.busy && lock.unsupported);
+    assert_contains(geok_last_error(), "no working file locks");
     const geok_cache cache = cache_at(test_folder());
     assert_ok(store_sample(&cache, 1));
     geok_cache_unlock(&lock);
