@@ -73,6 +73,21 @@ def test_compiled_once_for_any_batch_size(name, device):
         assert_same(got, outputs_and_gradients(function, *rest))
 
 
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+@pytest.mark.parametrize("kind", [int, float])
+def test_a_denominator_that_changes_does_not_recompile(kind, backend, device):
+    def loss(logprobs, count):
+        options = {"denominator": count, "grad_scale": count + 1}
+        return geok.bnpo_loss(logprobs, None, None, logprobs, **options)
+
+    compiled = torch.compile(loss, fullgraph=True, backend=backend)
+    x = torch.rand(2, 5, device=device)
+    for step in range(5):
+        count = kind(7.1 + step)
+        with torch._dynamo.config.patch(error_on_recompile=step >= 2):
+            assert_same(compiled(x, count), loss(x, count))
+
+
 def test_a_training_step_under_inductor(device):
     table = samples(device)
     _, _, *rest = table["policy_loss"][1]

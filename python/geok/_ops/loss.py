@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from .._autograd import Gradient, Refusal
@@ -17,9 +18,15 @@ Number = float | Tensor | None
 Metrics = dict[str, Tensor]
 
 
-def split(value: Number) -> tuple[Tensor | None, float | None]:
+def split(value: Number, beside: Tensor) -> tuple[Tensor | None, float | None]:
     """A number or a tensor as two arguments, since a torch schema has no type for both."""
-    return (value, None) if value is not None and isinstance(value, Tensor) else (None, value)
+    if value is None:
+        return None, None
+    if isinstance(value, Tensor):
+        return value, None
+    if torch.compiler.is_dynamo_compiling():  # which would compile again for each new number
+        return beside.new_ones((), dtype=torch.float64) * value, None
+    return None, value
 
 
 def either(tensor: Tensor | None, number: float | None) -> Number:
@@ -37,7 +44,7 @@ class Loss:
     def fused(
         self, arguments: tuple[Any, ...], metrics: bool, grad_scale: Number, inplace: bool = False
     ) -> Any:
-        arguments += (metrics, *split(grad_scale), True)
+        arguments += (metrics, *split(grad_scale, arguments[0]), True)
         outputs = self.plain(*arguments, inplace=True) if inplace else self.plain(*arguments)
         return (*outputs[:2], self.name_metrics(*outputs[2:])) if metrics else outputs[:2]
 

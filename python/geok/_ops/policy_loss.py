@@ -98,8 +98,13 @@ def policy_loss(
             All are detached; for an entropy bonus use token_logprobs.
     """
     tensors = logits, token_ids, old_policy_logprobs, ref_logprobs, advantages, completions_mask
-    options = weights, *split(denominator), loss_type, temperature, epsilon, epsilon_high, beta
-    return _loss.fused(tensors + options, return_metrics, grad_scale, inplace)
+    options = loss_type, temperature, epsilon, epsilon_high, beta
+    return _loss.fused(
+        (*tensors, weights, *split(denominator, logits), *options),
+        return_metrics,
+        grad_scale,
+        inplace,
+    )
 
 
 def policy_loss_fwd(
@@ -121,8 +126,8 @@ def policy_loss_fwd(
 ) -> Any:
     """policy_loss's loss alone. It cannot be back-propagated."""
     tensors = logits, token_ids, old_policy_logprobs, ref_logprobs, advantages, completions_mask
-    options = weights, *split(denominator), loss_type, temperature, epsilon, epsilon_high, beta
-    return _loss.fwd(tensors + options, return_metrics)
+    options = loss_type, temperature, epsilon, epsilon_high, beta
+    return _loss.fwd((*tensors, weights, *split(denominator, logits), *options), return_metrics)
 
 
 def policy_loss_autograd(
@@ -148,5 +153,7 @@ def policy_loss_autograd(
     With `inplace` the backward may overwrite them, and can then run only once.
     """
     tensors = logits, token_ids, old_policy_logprobs, ref_logprobs, advantages, completions_mask
-    options = weights, *split(denominator), loss_type, temperature, epsilon, epsilon_high, beta
-    return _loss.autograd(tensors + options, return_metrics, inplace)
+    options = loss_type, temperature, epsilon, epsilon_high, beta
+    return _loss.autograd(
+        (*tensors, weights, *split(denominator, logits), *options), return_metrics, inplace
+    )

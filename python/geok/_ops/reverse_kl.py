@@ -61,8 +61,9 @@ def reverse_kl(
         inplace: Let the gradient overwrite student_logits.
         return_metrics: Also return a dict whose "token_kl" is each token's KL, detached.
     """
-    arguments = student_logits, teacher_logits, completions_mask, *split(denominator), temperature
-    return _loss.fused(arguments, return_metrics, grad_scale, inplace)
+    tensors = student_logits, teacher_logits, completions_mask
+    options = *split(denominator, student_logits), temperature
+    return _loss.fused(tensors + options, return_metrics, grad_scale, inplace)
 
 
 def reverse_kl_fwd(
@@ -75,8 +76,9 @@ def reverse_kl_fwd(
     return_metrics: bool = False,
 ) -> Any:
     """reverse_kl's loss alone. It cannot be back-propagated."""
-    arguments = student_logits, teacher_logits, completions_mask, *split(denominator), temperature
-    return _loss.fwd(arguments, return_metrics)
+    tensors = student_logits, teacher_logits, completions_mask
+    options = *split(denominator, student_logits), temperature
+    return _loss.fwd(tensors + options, return_metrics)
 
 
 def reverse_kl_autograd(
@@ -93,5 +95,6 @@ def reverse_kl_autograd(
 
     With `inplace` the backward may overwrite them, and can then run only once.
     """
-    arguments = student_logits, teacher_logits, completions_mask, *split(denominator), temperature
-    return _loss.autograd(arguments, return_metrics, inplace)
+    tensors = student_logits, teacher_logits, completions_mask
+    options = *split(denominator, student_logits), temperature
+    return _loss.autograd(tensors + options, return_metrics, inplace)

@@ -119,7 +119,7 @@ def bnpo_loss(
             "clip_low", "clip_high" and "clip".
     """
     tensors = policy_logprobs, old_policy_logprobs, ref_logprobs, advantages, completions_mask
-    options = weights, *split(denominator), epsilon, epsilon_high, beta
+    options = weights, *split(denominator, policy_logprobs), epsilon, epsilon_high, beta
     return _bnpo.fused(tensors + options, return_metrics, grad_scale)
 
 
@@ -139,7 +139,7 @@ def bnpo_loss_fwd(
 ) -> Any:
     """bnpo_loss's loss alone. It cannot be back-propagated."""
     tensors = policy_logprobs, old_policy_logprobs, ref_logprobs, advantages, completions_mask
-    options = weights, *split(denominator), epsilon, epsilon_high, beta
+    options = weights, *split(denominator, policy_logprobs), epsilon, epsilon_high, beta
     return _bnpo.fwd(tensors + options, return_metrics)
 
 
@@ -159,7 +159,7 @@ def bnpo_loss_autograd(
 ) -> Any:
     """bnpo_loss's loss, which can be back-propagated to policy_logprobs."""
     tensors = policy_logprobs, old_policy_logprobs, ref_logprobs, advantages, completions_mask
-    options = weights, *split(denominator), epsilon, epsilon_high, beta
+    options = weights, *split(denominator, policy_logprobs), epsilon, epsilon_high, beta
     return _bnpo.autograd(tensors + options, return_metrics)
 
 
