@@ -72,6 +72,15 @@ static void warn_once(geok_setup *setup, const char *cause, const char *effect) 
     geok_log(level, "%s. %s", cause, effect);
 }
 
+geok_cache_lock geok_obtain_lock(geok_setup *setup, const geok_cache_key *key, int wait_ms) {
+    const geok_cache_lock lock = geok_cache_lock_key(&setup->cache, key, wait_ms);
+    if (lock.unsupported)
+        warn_once(
+            setup, geok_last_error(),
+            "Processes that start together each compile; run geok_precompile first to avoid that");
+    return lock;
+}
+
 typedef struct first_use {
     geok_setup *setup;
     const geok_kernel *kernel;
@@ -101,12 +110,12 @@ static geok_status build(const first_use *use, geok_binary *binary) {
     const geok_cache *cache = &use->setup->cache;
     const geok_sha256 seed = geok_cache_seed(&use->kernel->recipe);
     const geok_cache_key key = geok_cache_key_for(&seed, use->target.name);
-    geok_cache_lock lock = geok_cache_lock_key(cache, &key, 0);
+    geok_cache_lock lock = geok_obtain_lock(use->setup, &key, 0);
     if (lock.busy) {
         geok_log(GEOK_LOG_INFO, "waiting up to %d s for another process to build %s in %s",
                  GEOK_CACHE_LOCK_WAIT_MS / 1000, use->kernel->name, cache->dir);
         geok_cache_unlock(&lock);
-        lock = geok_cache_lock_key(cache, &key, GEOK_CACHE_LOCK_WAIT_MS);
+        lock = geok_obtain_lock(use->setup, &key, GEOK_CACHE_LOCK_WAIT_MS);
     }
     const geok_cache_query query = {.max_major = use->audience.max_major};
     geok_cache_hit hit = {0};

@@ -33,6 +33,9 @@ geok_status geok_obtain_compiler(geok_setup *setup, const geok_audience *audienc
                                  geok_cache_outcome outcome, const geok_compiler **compiler,
                                  geok_target *target);
 
+/* geok_cache_lock_key(), with a warning where the file system has no locks. */
+geok_cache_lock geok_obtain_lock(geok_setup *setup, const geok_cache_key *key, int wait_ms);
+
 /* For a first use. It logs a compile, and only warns of a cache that it cannot use. */
 geok_status geok_obtain(const geok_kernel *kernel, const geok_cuda_device *gpu,
                         geok_binary *binary);

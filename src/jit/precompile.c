@@ -121,7 +121,8 @@ static verdict build(run *r, task *job) {
     if (prepared != GEOK_OK)
         return fail(job, prepared, true);
     const bool patient = job->verdict == DEFERRED;
-    geok_cache_lock lock = geok_cache_lock_key(cache, &key, patient ? GEOK_CACHE_LOCK_WAIT_MS : 0);
+    geok_cache_lock lock =
+        geok_obtain_lock(r->plan->setup, &key, patient ? GEOK_CACHE_LOCK_WAIT_MS : 0);
     verdict how = DEFERRED;
     if (patient || !lock.busy)
         how = is_built(r, job, &key) ? CACHED : compile(r, job, &key);

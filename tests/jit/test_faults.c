@@ -175,14 +175,24 @@ START_TEST(runs_whatever_the_file_system_does) {
         ck_assert_msg(launches(kernels[0]) && launches(kernels[1]), "at call %ld: %s", first,
                       geok_last_error());
         faults_stop();
-        if (troubles[_i].call)
-            ck_assert_int_eq(warnings(), 0);
-        else if (troubles[_i].action)
+        if (troubles[_i].action)
             ck_assert_int_le(warnings() - warned, 1);
         else
             ck_assert_int_eq(warnings() - warned, 1);
         ck_assert_int_eq(count_files(test_cache(), ".tmp"), 0);
     }
+}
+END_TEST
+
+START_TEST(precompiles_without_locks_after_one_warning) {
+    use_fresh_settings();
+    tiny_kernel(1);
+    tiny_kernel(2);
+    faults_start((fault_plan){test_cache(), "flock", 1, true, ENOSYS, NULL});
+    assert_ok(precompile_own("90", NULL));
+    faults_stop();
+    ck_assert(warnings() == 1 && logged(GEOK_LOG_WARNING, "no working file locks") == 1);
+    ck_assert(count_files(test_cache(), ".geok") == 2 && count_files(test_cache(), ".lock") == 0);
 }
 END_TEST
 
@@ -256,6 +266,7 @@ TEST_SUITE(jit, faults) {
     ADD_LOOP(many_processes_compile_each_kernel_once, ON_HOST, 2);
     ADD_LOOP(survives_the_compiling_process, ON_HOST, 2);
     ADD_LOOP(runs_whatever_the_file_system_does, ON_HOST, GEOK_COUNT(troubles));
+    ADD_TEST(precompiles_without_locks_after_one_warning, ON_HOST);
     ADD_LOOP(runs_from_memory_without_a_home, ON_HOST, 2);
     ADD_LOOP(the_driver_never_sees_a_damaged_entry, ON_HOST, 2);
     ADD_TEST(a_world_writable_cache_is_loaded_only_on_trust, ON_HOST);
