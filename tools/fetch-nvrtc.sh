@@ -1,6 +1,6 @@
 #!/bin/sh
-# Unpacks NVRTC from NVIDIA's wheel on PyPI:  fetch-nvrtc.sh 12.4|12.9|13 FOLDER
-# 13 is the newest 13.x. pip is used where there is one, since it knows the user's mirror.
+# Unpacks NVRTC from NVIDIA's wheel:  fetch-nvrtc.sh 12.4|12.9|13 FOLDER
+# 13 is the newest 13.x. pip downloads it, from whatever index the user has set.
 set -eu
 
 fail() {
@@ -27,38 +27,7 @@ case $1 in
 *) fail "\"$1\" is not 12.4, 12.9 or 13" ;;
 esac
 
-has() { command -v "$1" >/dev/null 2>&1; }
-
-get() {
-    if has curl; then
-        curl -fsSL --retry 3 "$1"
-    elif has wget; then
-        wget -qO- "$1"
-    else
-        fail "it takes pip, curl or wget to download $package"
-    fi
-}
-
-download() {
-    if python3 -m pip --version >/dev/null 2>&1; then
-        python3 -m pip download --quiet --disable-pip-version-check --no-deps --only-binary :all: \
-            --dest "$work" "$package==$version"
-        return
-    fi
-    page=$(get "https://pypi.org/simple/$package/") || return 1
-    url=$(echo "$page" | grep -o "https://[^\"#]*-$version-py3[^\"#]*$(uname -m)\.whl" | tail -n 1)
-    [ -n "$url" ] && get "$url" >"$work/nvrtc.whl"
-}
-
-unpack() {
-    if has unzip; then
-        unzip -q "$1" -d "$work/wheel"
-    elif has python3; then
-        python3 -m zipfile -e "$1" "$work/wheel"
-    else
-        fail "it takes unzip or python3 to unpack the wheel"
-    fi
-}
+python3 -m pip --version >/dev/null 2>&1 || fail "it takes Python 3 with pip to download $package"
 
 # The folder appears whole or not at all.
 mkdir -p "$(dirname "$folder")"
@@ -66,15 +35,17 @@ work=$(mktemp -d "$folder.XXXXXX")
 trap 'rm -rf "$work"' EXIT
 trap 'exit 1' HUP INT TERM
 
-echo "Downloading NVIDIA's $package $version from PyPI (up to 90 MB) into $folder"
-download || fail "the download failed. Install a CUDA toolkit instead, or on another machine run
+echo "Downloading NVIDIA's $package $version with pip (up to 90 MB) into $folder"
+python3 -m pip download --quiet --disable-pip-version-check --no-deps --only-binary :all: \
+    --dest "$work" "$package==$version" ||
+    fail "the download failed. Install a CUDA toolkit instead, or on another machine run
   pip download --no-deps '$package==$version'
 and unzip the wheel's libnvrtc* files into $folder"
 set -- "$work"/*.whl
 sum=$(sha256sum <"$1" | cut -d ' ' -f 1)
 [ -z "$sums" ] || echo "$sums" | grep -q "$sum" || fail "the wheel has the unknown SHA-256 $sum"
 
-unpack "$1"
+python3 -m zipfile -e "$1" "$work/wheel"
 mkdir "$work/nvrtc"
 mv "$work"/wheel/nvidia/*/lib/libnvrtc.so.* "$work"/wheel/nvidia/*/lib/libnvrtc-builtins.so.* "$work/nvrtc"
 find "$work/wheel" -type f -iname 'license*' -exec mv {} "$work/nvrtc/LICENSE" \;

@@ -3,7 +3,7 @@
 #
 #     setup.sh check build|test    names those that are missing, and installs nothing
 #     setup.sh install             installs those that are missing
-#     setup.sh install fetch       the same for what it takes to download NVRTC
+#     setup.sh install fetch       the same for pip, which downloads NVRTC
 set -eu
 CC=${CC:-cc}
 PKG_CONFIG=${PKG_CONFIG:-pkg-config}
@@ -28,10 +28,7 @@ missing_for() {
         has_library zlib zlib.h || echo zlib
         ;;
     test) has_library check check.h || echo check ;;
-    fetch)
-        python3 -m pip --version >/dev/null 2>&1 || has curl || has wget || echo curl
-        has unzip || has python3 || echo unzip
-        ;;
+    fetch) python3 -m pip --version >/dev/null 2>&1 || echo pip ;;
     esac
 }
 
@@ -50,8 +47,10 @@ package_of() {
     *:pkg-config) echo pkgconf ;;
     apt-get:libuv) echo libuv1-dev ;;
     apt-get:zlib) echo zlib1g-dev ;;
-    apt-get:curl) echo curl ca-certificates ;;
-    apt-get:check | pacman:* | *:curl | *:unzip) echo "$1" ;;
+    pacman:pip) echo python-pip ;;
+    apk:pip) echo py3-pip ;;
+    *:pip) echo python3-pip ;;
+    apt-get:check | pacman:*) echo "$1" ;;
     apk:*) echo "$1-dev" ;;
     *) echo "$1-devel" ;;
     esac

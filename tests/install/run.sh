@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs geok into a staging folder and uses it as a user would: first as the machine is, then in a
 # mount namespace where the CUDA toolkit is hidden, from `make setup` to a deleted checkout.
-# It needs a C++ compiler, CMake, unshare, and PyPI. `make test-install` runs it.
+# It needs a C++ compiler, CMake, unshare, and pip. `make test-install` runs it.
 # shellcheck disable=SC2046,SC2086 # compilers and pkg-config's answers are lists of words
 # shellcheck disable=SC2015,SC2153 # either step may fail; make sets MAKE
 set -eu

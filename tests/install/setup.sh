@@ -31,6 +31,7 @@ command='apt-get install -y --no-install-recommends libuv1-dev check'
 expect 1 'missing here: libuv. Run `make setup`' 0 check build
 expect 1 'missing here: check.' 0 check test
 expect 1 "sudo $command" 1000 install
+expect 1 'recommends python3-pip' 1000 install fetch
 [ ! -e "$machine/log" ] || { echo "FAILED: something was installed unasked" >&2 && exit 1; }
 expect 0 "$command" 0 install
 expect 0 '' 0 install
