@@ -155,7 +155,8 @@ DEVICE void write_table(const attention_params &p, const attention_entry &first,
         return;
     // Rounded up, the share gives exactly as many narrow tickets as there are such items.
     const bool mixed = narrow.carry > 0 && narrow.carry < items.carry;
-    *p.queue = {u32(p.workers), mixed ? u32(((u64(narrow.carry) << 32) - 1) / items.carry + 1) : 0};
+    p.queue->narrow_share = mixed ? u32(((u64(narrow.carry) << 32) - 1) / items.carry + 1) : 0;
+    p.queue->ticket = p.workers;
 }
 
 // Memory would stand idle while the plan is made. So for short queries the planner has more blocks,

@@ -63,7 +63,8 @@ typedef struct attention_entry {
 } attention_entry;
 
 typedef struct attention_queue {
-    unsigned ticket; /* the next that no block has drawn */
+    unsigned ticket;    /* the next that no block has drawn */
+    unsigned apart[31]; /* so that drawing a ticket leaves the next field's line in L1 */
     /* The share of tickets that stand for narrow items, times 2^32. 0 if all are of one kind. */
     unsigned narrow_share;
 } attention_queue;
