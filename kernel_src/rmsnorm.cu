@@ -22,12 +22,14 @@ DEVICE float add_squares(float total, const floats<T> &values) {
     return total;
 }
 
-template <class Params> DEVICE float finish_rstd(const Params &p, const team &me, float squares) {
-    __shared__ float slots[32];
-    const float rstd = rsqrtf(fmaf(team_sum(p.rows, squares, slots), p.rows.inverse_width, p.eps));
+template <int THREADS, class Params> DEVICE float rstd_of(const Params &p, float squares) {
+    __shared__ __align__(16) float slots[THREADS / 32];
+    return rsqrtf(fmaf(team_sum(p.rows, squares, slots), p.rows.inverse_width, p.eps));
+}
+
+template <class Params> DEVICE void store_rstd(const Params &p, const team &me, float rstd) {
     if (p.rstd.data && me.lane == 0 && me.number < p.rows.count)
         *address_of<f32>(p.rstd, me.number) = rstd;
-    return rstd;
 }
 
 template <bool WHOLE>
@@ -49,12 +51,12 @@ constexpr int MOST_THREADS = HELD_LANES(VECS, FUSED), LEAST_BLOCKS = VECS == 2 ?
 KERNEL void __launch_bounds__(MOST_THREADS, LEAST_BLOCKS) rmsnorm(PARAMS(rmsnorm_flat_params) p) {
     const team me = my_team(p.rows);
     const int width = me.number < p.rows.count ? int(p.rows.width) : 0;
-    const auto column = [&](int v) { return (me.lane + v * p.rows.lanes) * N; };
+    const auto column = [&](int v) { return (me.lane + v * me.lanes) * N; };
     const T *x = address_of<T>(p.x, me.number);
     const T *residual = FUSED ? address_of<T>(p.residual, me.number) : nullptr;
 
     wait_for_previous_kernel();
-    // A few rows wait on memory once, not twice, if the weight is asked for first.
+    // A few rows wait on memory once, not twice, if the weight is asked for with x.
     const T *weight = static_cast<const T *>(p.rows.weight);
     const int narrow_width = p.rows.weight_dtype == dtype_of<T> ? width : 0;
     vec16 xs[VECS], residuals[VECS], weights[VECS];
@@ -80,11 +82,22 @@ KERNEL void __launch_bounds__(MOST_THREADS, LEAST_BLOCKS) rmsnorm(PARAMS(rmsnorm
         if (FUSED && column(v) < width)
             store_vec(residual_out + column(v), pack(values(v)));
     }
-    const float rstd = finish_rstd(p, me, squares);
+    const float rstd = rstd_of<MOST_THREADS>(p, squares);
+    const auto store_row = [&](const norm_rows &rows) {
 #pragma unroll
-    for (int v = 0; v < VECS; v++)
-        if (column(v) < width)
-            store_output<true>(p.rows, out, column(v), values(v), rstd, weights[v]);
+        for (int v = 0; v < VECS; v++)
+            if (column(v) < width)
+                store_output<true>(rows, out, column(v), values(v), rstd, weights[v]);
+    };
+    // Where registers allow, the usual options get a copy of that code with no tests in it.
+    norm_rows usual = p.rows;
+    usual.weight_dtype = dtype_of<T>;
+    usual.round_before_weight = false;
+    if (VECS == 2 && !FUSED && p.rows.weight_dtype == dtype_of<T> && !p.rows.round_before_weight)
+        store_row(usual);
+    else
+        store_row(p.rows);
+    store_rstd(p, me, rstd);
 }
 
 #else
@@ -103,14 +116,15 @@ KERNEL void __launch_bounds__(1024) rmsnorm(PARAMS(rmsnorm_params) p) {
     wait_for_previous_kernel();
     float squares = 0;
 #pragma unroll 2
-    for (i64 column = me.lane * N; column < width; column += p.rows.lanes * N)
+    for (i64 column = me.lane * N; column < width; column += me.lanes * N)
         squares = add_squares(squares, values(column));
-    const float rstd = finish_rstd(p, me, squares);
+    const float rstd = rstd_of<1024>(p, squares);
+    store_rstd(p, me, rstd);
 
     T *out = address_of<T>(p.out, me.number);
     T *residual_out = address_of<T>(p.residual_out, me.number);
 #pragma unroll 1
-    for (i64 column = me.lane * N; column < width; column += p.rows.lanes * N) {
+    for (i64 column = me.lane * N; column < width; column += me.lanes * N) {
         const floats<T> sum = values(column);
         if (p.residual.data)
             store_columns<false>(residual_out, column, width, sum);

@@ -78,8 +78,8 @@ struct held_row {
     float rstd;
 };
 
-DEVICE int column_of(const norm_rows &rows, const team &me, int v) {
-    return (me.lane + v * rows.lanes) * N;
+DEVICE int column_of(const team &me, int v) {
+    return (me.lane + v * me.lanes) * N;
 }
 
 // The queue of rows on their way. A thread reads only what it asked for, so it needs no barrier.
@@ -101,7 +101,7 @@ DEVICE void request_row(const rmsnorm_backward_params &p, const team &me, i64 ro
         for (int v = 0; v < VECS; v++)
 #pragma unroll
             for (int input = 0; input < INPUTS; input++)
-                if (const int column = column_of(p.rows, me, v); column < p.rows.width)
+                if (const int column = column_of(me, v); column < p.rows.width)
                     copy_async(shared_address(&queued(stage, input, v)), from[input] + column);
         if (me.lane == 0)
             copy_word_async(shared_address(&queued_rstd(p.rows, stage)),
@@ -116,7 +116,7 @@ DEVICE held_row receive_row(const norm_rows &rows, const team &me, i64 row, int 
     held_row held = {};
 #pragma unroll
     for (int v = 0; v < VECS; v++) {
-        if (row >= rows.count || column_of(rows, me, v) >= rows.width)
+        if (row >= rows.count || column_of(me, v) >= rows.width)
             continue;
         held.in[v] = {queued(stage, 0, v), queued(stage, 1, v)};
         if (FUSED)
@@ -135,7 +135,7 @@ KERNEL void __launch_bounds__(512, 1) rmsnorm_backward(PARAMS(rmsnorm_backward_p
     floats<T> gain[VECS] = {}, share[VECS] = {};
 #pragma unroll
     for (int v = 0; v < VECS; v++)
-        if (const int column = column_of(p.rows, me, v); column < p.rows.width)
+        if (const int column = column_of(me, v); column < p.rows.width)
             gain[v] = gains<true>(p.rows, column, load_narrow_weight<true>(p.rows, column));
 
     u32 turn = 0;
@@ -151,8 +151,7 @@ KERNEL void __launch_bounds__(512, 1) rmsnorm_backward(PARAMS(rmsnorm_backward_p
 #pragma unroll
         for (int v = 0; v < VECS; v++) {
             add_weight_gradient(share[v], p.rows, held.in[v], sums.rstd);
-            if (const int column = column_of(p.rows, me, v);
-                column < p.rows.width && row < p.rows.count)
+            if (const int column = column_of(me, v); column < p.rows.width && row < p.rows.count)
                 store_vec(grad_x + column, pack(input_gradient(p.rows, held.in[v], gain[v], sums,
                                                                held.grad_residual[v])));
         }
@@ -161,7 +160,7 @@ KERNEL void __launch_bounds__(512, 1) rmsnorm_backward(PARAMS(rmsnorm_backward_p
     let_next_kernel_start();
 #pragma unroll
     for (int v = 0; v < VECS; v++)
-        if (const int column = column_of(p.rows, me, v); p.partials && column < p.rows.width)
+        if (const int column = column_of(me, v); p.partials && column < p.rows.width)
             share_at(p, me, column) = share[v];
 }
 
@@ -169,7 +168,7 @@ KERNEL void __launch_bounds__(512, 1) rmsnorm_backward(PARAMS(rmsnorm_backward_p
 
 KERNEL void __launch_bounds__(512) rmsnorm_backward(PARAMS(rmsnorm_backward_params) p) {
     const team me = my_team(p.rows);
-    const int first = me.lane * N, step = p.rows.lanes * N;
+    const int first = me.lane * N, step = me.lanes * N;
     const auto gain = [&](i64 column) {
         return gains<false>(p.rows, column, load_narrow_weight<false>(p.rows, column));
     };

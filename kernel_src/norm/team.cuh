@@ -12,19 +12,43 @@ struct team {
     i64 number; // among the grid's teams
     i64 count;
     int lane;
+    int lanes; // rows.lanes, without a read past the first line of parameters
 };
 
 DEVICE team my_team(const norm_rows &rows) {
     const u32 per_block = max(blockDim.x >> rows.log2_lanes, 1u);
     const u32 in_block = threadIdx.x >> rows.log2_lanes;
+    const u32 lanes = min(1u << rows.log2_lanes, blockDim.x);
     return {i64(blockIdx.x) * per_block + in_block, i64(gridDim.x) * per_block,
-            int(threadIdx.x - in_block * rows.lanes)};
+            int(threadIdx.x - in_block * lanes), int(lanes)};
 }
 
-// The whole block calls it, with room in `slots` for a value from each warp.
-template <class V> DEVICE V team_sum(const norm_rows &rows, V value, V *slots) {
-    return rows.lanes <= 32 ? warp_reduce(value, add(), rows.lanes)
-                            : block_reduce(value, add(), V{}, slots);
+// The whole block calls it, with a slot for each of at most WARPS warps. Up to 8 of them are added
+// without a second round of shuffles, but in the same order.
+template <int WARPS, class V> DEVICE V team_sum(const norm_rows &rows, V value, V (&slots)[WARPS]) {
+    if (rows.lanes <= 32)
+        return warp_reduce(value, add(), rows.lanes);
+    if constexpr (WARPS > 8) {
+        return block_reduce(value, add(), V{}, slots);
+    } else {
+        value = warp_reduce(value, add());
+        if (threadIdx.x % 32 == 0)
+            slots[threadIdx.x / 32] = value;
+        __syncthreads();
+        V sums[WARPS];
+#pragma unroll
+        for (int warp = 0; warp < WARPS; warp++)
+            sums[warp] = slots[warp];
+#pragma unroll
+        for (int warp = 2; warp < WARPS; warp++)
+            sums[warp] = warp * 32 < rows.lanes ? sums[warp] : V{};
+#pragma unroll
+        for (int half = WARPS / 2; half > 0; half /= 2)
+#pragma unroll
+            for (int warp = 0; warp < half; warp++)
+                sums[warp] = sums[warp] + sums[warp + half];
+        return sums[0];
+    }
 }
 
 // Accesses to the vector that starts at `column`. WHOLE promises that the row is 16-byte aligned

@@ -11,11 +11,11 @@ typedef struct norm_rows {
     long long width;
     const void *weight; /* with none, its dtype is 0 and its offset 1 */
     int weight_dtype;
+    int log2_lanes; /* if lanes <= 32; otherwise more than any thread's number has bits */
+    int lanes;
+    int round_before_weight;
     float weight_offset;
     float inverse_width;
-    int lanes;
-    int log2_lanes; /* if lanes <= 32; otherwise more than any thread's number has bits */
-    int round_before_weight;
 } norm_rows;
 
 typedef struct rmsnorm_params {
@@ -27,10 +27,13 @@ typedef struct rmsnorm_params {
 /* The most lanes whose registers can each hold this many vectors, with or without a residual. */
 #define HELD_LANES(vectors, fused) ((vectors) == 2 ? 256 : (fused) ? 512 : 1024)
 
+/* Each 64-byte line of parameters is a cache miss, which a launch of a few rows feels. All that it
+ * takes to start reading is in the first 48 bytes, which end a line. */
 typedef struct rmsnorm_flat_params {
+    flat_view x;
     norm_rows rows;
     float eps;
-    flat_view x, out, rstd, residual, residual_out;
+    flat_view out, rstd, residual, residual_out;
 } rmsnorm_flat_params;
 
 /* The backward queues this many rows ahead in shared memory, with and without grad_residual. Either
