@@ -1,6 +1,6 @@
 /* Runs the suites: first on the host, then on the GPU once for each kernel path.
  *
- *     geok_tests [--host | --gpu] [--path auto|portable] [--quick] [SUITE...]
+ *     geok_tests [--host | --gpu] [--path auto|portable] [--quick] [--shard I/N] [SUITE...]
  *
  * A SUITE is the start of a name, such as "cache" or "ops/rmsnorm". Check's own variables work too:
  * CK_RUN_CASE names one test, and CK_VERBOSITY=verbose lists them all. With GEOK_REQUIRE_GPU=1 a
@@ -14,8 +14,10 @@
 #include "core/text.h"
 #include "suite_list.h"
 #include "support/suite.h"
+#include "trial/trial.h"
 
 #define TIMEOUT_SECONDS 300
+#define QUICK_REPEATS 4
 
 #define DECLARE_SUITE(folder, name) TEST_SUITE(folder, name);
 TEST_SUITES(DECLARE_SUITE)
@@ -30,9 +32,10 @@ static struct {
     unsigned places;
     const char *path;
     bool quick;
+    long shard, shards;
     char **names;
     int name_count;
-} wanted = {.places = ON_BOTH};
+} wanted = {.places = ON_BOTH, .shards = 1};
 
 static struct {
     unsigned place;
@@ -74,15 +77,20 @@ const char *test_folder(void) {
 void suite_add(const TTest *test, unsigned place, int loops) {
     if (!(place & pass.place))
         return;
-    if ((place & SLOW) && wanted.quick) {
-        skipped += loops;
-        return;
-    }
+    static long dealt; /* tests go to the shards in turn */
     TCase *tcase = tcase_create(test->name);
     tcase_set_timeout(tcase, TIMEOUT_SECONDS);
-    tcase_add_loop_test(tcase, test, 0, loops);
     suite_add_tcase(pass.suite, tcase);
-    pass.tests += loops;
+    for (int i = 0; i < loops; i++) {
+        if (dealt++ % wanted.shards != wanted.shard)
+            continue;
+        if ((place & SLOW) && wanted.quick) {
+            skipped++;
+        } else {
+            tcase_add_loop_test(tcase, test, i, i + 1);
+            pass.tests++;
+        }
+    }
 }
 
 static bool is_wanted(const char *suite) {
@@ -135,6 +143,13 @@ static void run_on_gpu(const char *path, const char *title) {
     run(runner, title);
 }
 
+static bool read_shard(const char *text) {
+    char *end = NULL;
+    wanted.shard = strtol(text, &end, 10);
+    wanted.shards = *end == '/' ? strtol(end + 1, &end, 10) : 0;
+    return !*end && wanted.shard >= 0 && wanted.shard < wanted.shards;
+}
+
 static bool read_arguments(int argc, char **argv) {
     int at = 1;
     for (; at < argc && argv[at][0] == '-'; at++) {
@@ -146,7 +161,7 @@ static bool read_arguments(int argc, char **argv) {
             wanted.quick = true;
         else if (strcmp(argv[at], "--path") == 0 && at + 1 < argc)
             wanted.path = argv[++at];
-        else
+        else if (strcmp(argv[at], "--shard") != 0 || ++at == argc || !read_shard(argv[at]))
             return false;
     }
     wanted.names = argv + at;
@@ -162,10 +177,13 @@ static int remove_entry(const char *path, const struct stat *info, int kind, str
 
 int main(int argc, char **argv) {
     if (!read_arguments(argc, argv)) {
-        fputs("usage: geok_tests [--host | --gpu] [--path auto|portable] [--quick] [SUITE...]\n",
+        fputs("usage: geok_tests [--host | --gpu] [--path auto|portable] [--quick] [--shard I/N] "
+              "[SUITE...]\n",
               stderr);
         return 2;
     }
+    if (wanted.quick)
+        trial_limit_repeats(QUICK_REPEATS);
     setvbuf(stdout, NULL, _IOLBF, 0);
     const char *temporary = getenv("TMPDIR");
     run_folder = geok_format("%s/geok-tests-XXXXXX", temporary && *temporary ? temporary : "/tmp");

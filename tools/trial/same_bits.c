@@ -1,4 +1,5 @@
 /* Checking that an op gives the same bits however it is launched. */
+#include <limits.h>
 #include <stdlib.h>
 #include <zlib.h>
 
@@ -6,6 +7,12 @@
 #include "trial/state.h"
 
 #define STREAM_ROUNDS 20
+
+static int most_repeats = INT_MAX;
+
+void trial_limit_repeats(int most) {
+    most_repeats = most;
+}
 
 /* A checksum of all the trial's output buffers. */
 static geok_status digest(trial *t, unsigned long *sum) {
@@ -44,7 +51,7 @@ static geok_status expect_digest(trial *t, geok_stream stream, unsigned long wan
 geok_status trial_verify_repeats(trial *t, int runs) {
     unsigned long first = 0;
     GEOK_TRY(run_plainly(t, &first));
-    for (int run = 1; run < runs; run++) {
+    for (int run = 1; run < geok_min(runs, most_repeats); run++) {
         if (run % 4 != 2) /* that one meets the workspace as the last run left it */
             trial_poison_outputs(t);
         GEOK_TRY(trial_queue(t, NULL, run % 4 != 3));
@@ -59,7 +66,7 @@ static geok_status race(trial *const trials[2], const geok_stream streams[2]) {
         GEOK_TRY(run_plainly(trials[i], &alone[i]));
         trial_poison_outputs(trials[i]);
     }
-    for (int launch = 0; launch < 2 * STREAM_ROUNDS; launch++)
+    for (int launch = 0; launch < 2 * geok_min(STREAM_ROUNDS, most_repeats); launch++)
         GEOK_TRY(trial_queue(trials[launch % 2], streams[launch % 2], false));
     for (int i = 0; i < 2; i++)
         GEOK_TRY(expect_digest(trials[i], streams[i], alone[i], "beside another stream"));

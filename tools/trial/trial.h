@@ -138,6 +138,9 @@ geok_status trial_verify_rows(trial *t, int64_t first, int64_t count, const void
 
 /* The rest need a trial that overwrites no input, and the last two need a GPU. */
 
+/* Caps how often the next two launch an op, for a sanitizer under which each launch is slow. */
+void trial_limit_repeats(int most);
+
 /* `runs` runs give identical bits, with the caller's workspace and with geok's own. */
 geok_status trial_verify_repeats(trial *t, int runs);
 
