@@ -1,4 +1,4 @@
-// What a large BNPO or GRPO loss needs before its gradient: the mask's counts, and a counter at 0.
+// What a large BNPO or GRPO loss needs first: the mask's counts, and blank reports for its blocks.
 #include "tokens/mask.cuh"
 
 KERNEL void __launch_bounds__(COUNT_THREADS, 2) token_count(PARAMS(token_count_params) p) {
@@ -6,8 +6,10 @@ KERNEL void __launch_bounds__(COUNT_THREADS, 2) token_count(PARAMS(token_count_p
     wait_for_previous_kernel();
     let_next_kernel_start();
     const u32 block = blockIdx.y * gridDim.x + blockIdx.x;
-    if (block == 0 && threadIdx.x == 0)
-        *p.finished = 0;
+#pragma unroll 1
+    for (u32 i = block * COUNT_THREADS + threadIdx.x; i < 2 * p.report_count;
+         i += gridDim.x * gridDim.y * COUNT_THREADS)
+        store_vec(reinterpret_cast<vec16 *>(p.reports) + i, {{NOT_YET, NOT_YET, NOT_YET, NOT_YET}});
     if (p.pieces.rows == 0)
         return;
     const i64 first = blockIdx.y * p.group;

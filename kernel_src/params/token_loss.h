@@ -28,12 +28,21 @@ typedef struct mask_pieces {
     int by_row; /* a count for each piece, as GRPO needs, and not one for each block */
 } mask_pieces;
 
+/* Where a block of the loss kernel leaves its sums. The count kernel sets every word to NOT_YET, a
+ * NaN that no sum is stored as, so each word tells for itself whether it has arrived. */
+typedef struct block_report {
+    unsigned words[8]; /* two 16-byte vectors; TOKEN_SUMS of them are used */
+} block_report;
+
+#define NOT_YET 0xffffffffU
+
 /* The grid is (parts, groups of rows). */
 typedef struct token_count_params {
     mask_pieces pieces;
     long long group; /* rows for each block */
     float *counts;
-    unsigned *finished;
+    block_report *reports;
+    int report_count;
 } token_count_params;
 
 /* What both loss kernels take. */
@@ -75,9 +84,8 @@ typedef struct grid_loss_params {
     unsigned long long steps_reciprocal; /* (2^64 - 1) / steps */
     token_loss_params loss;
     const float *counts;
-    int parts;          /* counts for each sequence if by_row, else for the batch; may be 0 */
-    float *partials;    /* each block's sums */
-    unsigned *finished; /* the blocks that have stored theirs */
+    int parts; /* counts for each sequence if by_row, else for the batch; may be 0 */
+    block_report *reports;
 } grid_loss_params;
 
 #endif

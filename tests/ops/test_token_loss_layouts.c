@@ -149,6 +149,18 @@ START_TEST(reaches_past_two_billion_tokens) {
 }
 END_TEST
 
+/* A block's sum must not be mistaken for one that has yet to arrive, whatever NaN it is. */
+START_TEST(ends_on_a_nan_of_all_ones) {
+    trial *t = trial_new(test_device(), 1);
+    geok_token_loss_args *args =
+        token_loss_build(t, _i, &(token_loss_case){"", 20, 2048, GEOK_F32, GEOK_BOOL, false, true});
+    args->logprobs = trial_tensor(t, "poison", TRIAL_IN, LAYOUT(GEOK_F32, 20, 2048));
+    assert_ok(trial_run(t));
+    assert_ok(trial_expect(t, args->loss, 0, TRIAL_VALUES(NAN)));
+    trial_free(t);
+}
+END_TEST
+
 static void change_data(trial *t, void *raw) {
     const geok_token_loss_args *args = raw;
     trial_fill_normal(t, args->logprobs, -2, 0.3);
@@ -210,6 +222,7 @@ TEST_SUITE(ops, token_loss_layouts) {
     ADD_LOOP(matches_on_random_layouts_and_options, ON_BOTH, 8 * GEOK_COUNT(shapes));
     ADD_LOOP(the_gradient_matches_finite_differences, ON_HOST, 16);
     ADD_LOOP(reaches_past_two_billion_tokens, ON_GPU | SLOW, 6);
+    ADD_LOOP(ends_on_a_nan_of_all_ones, ON_BOTH, 2);
     ADD_LOOP(gives_the_same_bits_however_it_is_launched, ON_GPU, 4);
     ADD_TEST(refuses_bad_arguments, ON_BOTH);
 }

@@ -9,6 +9,9 @@
 #define CLUSTER_THREADS (PORTABLE_CLUSTER * SMALL_THREADS)
 #define THREADS_WORTH_A_BLOCK 256
 #define COUNT_BLOCKS_PER_SM 2
+/* A few waves of shorter blocks even out the multiprocessors' pace. */
+#define LONG_SPAN 2048
+#define MOST_WAVES 4
 
 static int64_t quad_count(const int64_t shape[2]) {
     return shape[0] * geok_ceil_div(shape[1], 4);
@@ -102,37 +105,45 @@ static geok_status launch_small(geok_call *call, const geok_token_loss_args *arg
     return geok_call_launch(call, variant, &launch, &params, sizeof params);
 }
 
-/* The workspace holds the counter of finished blocks, each block's sums, and the mask's counts. */
+/* The workspace holds each block's report, and then the mask's counts. */
 typedef struct workspace_plan {
     int64_t loss_blocks, count_blocks; /* at most */
-    size_t partials_at, counts_at, bytes;
+    size_t counts_at, bytes;
 } workspace_plan;
 
 static workspace_plan plan_workspace(const geok_call *call, const int64_t shape[2],
                                      geok_token_mean mean) {
     const int64_t sms = call->scope.gpu->sm_count;
+    const int64_t wave = sms * GRID_BLOCKS_PER_SM;
+    const int64_t waves = geok_min(geok_ceil_div(quad_count(shape), wave * LONG_SPAN), MOST_WAVES);
     workspace_plan plan = {
-        .loss_blocks =
-            geok_min(geok_ceil_div(quad_count(shape), GRID_THREADS), sms * GRID_BLOCKS_PER_SM),
+        .loss_blocks = geok_min(geok_ceil_div(quad_count(shape), GRID_THREADS), waves * wave),
         .count_blocks = sms * COUNT_BLOCKS_PER_SM,
-        .partials_at = 16,
     };
     const int64_t fewest_pieces = mean == GEOK_MEAN_OF_SEQUENCES
                                       ? shape[0] * geok_ceil_div(shape[1], GEOK_LONGEST_PIECE)
                                       : geok_ceil_div(shape[0] * shape[1], GEOK_LONGEST_PIECE);
-    plan.counts_at = plan.partials_at + (size_t)plan.loss_blocks * TOKEN_SUMS * sizeof(float);
+    plan.counts_at = (size_t)plan.loss_blocks * sizeof(block_report);
     plan.bytes =
         plan.counts_at + (size_t)geok_max(plan.count_blocks, fewest_pieces) * sizeof(float);
     return plan;
+}
+
+static uint32_t grid_size(const grid_loss_params *params) {
+    return (uint32_t)geok_ceil_div(params->total_steps, params->span);
 }
 
 /* Tells the loss kernel where the counts are, too. */
 static geok_status launch_count(geok_call *call, const geok_tensor *mask, int64_t blocks,
                                 float *counts, grid_loss_params *loss, bool early) {
     token_count_params params = {
-        .pieces = geok_mask_format(mask), .counts = counts, .finished = loss->finished};
+        .pieces = geok_mask_format(mask),
+        .counts = counts,
+        .reports = loss->reports,
+        .report_count = (int)grid_size(loss),
+    };
     const mask_pieces *pieces = &params.pieces;
-    geok_launch launch = {.grid = {1, 1}, .block = {32}, .early = early};
+    geok_launch launch = {.grid = {1, 1}, .block = {COUNT_THREADS}, .early = early};
     if (needs_counts(&loss->loss)) {
         geok_cut_mask(&params.pieces, mask, loss->loss.by_row, blocks, COUNT_THREADS);
         const int64_t groups = geok_max(blocks / pieces->parts, 1);
@@ -140,7 +151,6 @@ static geok_status launch_count(geok_call *call, const geok_tensor *mask, int64_
             geok_round_up(geok_ceil_div(pieces->rows, groups), COUNT_THREADS / pieces->lanes);
         launch.grid[0] = (uint32_t)pieces->parts;
         launch.grid[1] = (uint32_t)geok_ceil_div(pieces->rows, params.group);
-        launch.block[0] = COUNT_THREADS;
         loss->counts = counts;
         loss->parts = pieces->parts * (pieces->by_row ? 1 : (int)launch.grid[1]);
     }
@@ -158,14 +168,13 @@ static geok_status launch_grid(geok_call *call, const geok_token_loss_args *args
         .span = geok_round_up(geok_ceil_div(quad_count(shape), plan.loss_blocks), 32),
         .steps_reciprocal = UINT64_MAX / (uint64_t)geok_ceil_div(shape[1], 4),
         .loss = describe(args, mean),
-        .partials = workspace ? (float *)(workspace + plan.partials_at) : NULL,
-        .finished = (unsigned *)workspace,
+        .reports = (block_report *)workspace,
     };
     float *counts = workspace ? (float *)(workspace + plan.counts_at) : NULL;
     GEOK_TRY(geok_jit_load(&call->scope, variant));
     GEOK_TRY(launch_count(call, args->mask, plan.count_blocks, counts, &params, early));
     const geok_launch launch = {
-        .grid = {(uint32_t)geok_ceil_div(params.total_steps, params.span)},
+        .grid = {grid_size(&params)},
         .block = {GRID_THREADS},
         .early = true,
     };
