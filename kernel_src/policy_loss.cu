@@ -29,7 +29,7 @@ struct loss_inputs {
 };
 
 DEVICE loss_inputs load_inputs(const policy_loss_params &p, i64 index) {
-    if (!p.grad.data || !in_leading_warp())
+    if (!p.grad.data)
         return {};
     const u32 sequence = sequence_of(p, index);
     return {load_token(p.inputs, sequence, u32(index) - sequence * p.tokens), divisor_for(p, index),
@@ -55,6 +55,7 @@ DEVICE policy_gradient gradient_for(const policy_loss_params &p, const token_sco
 DEVICE void do_row(const policy_loss_params &p, i64 index) {
     __shared__ scored_slice<T> opened_slot;
     __shared__ row_merger<softmax_terms, logit_row::THREADS> merger;
+    __shared__ loss_inputs inputs; // in registers, they would crowd the loops
     __shared__ policy_gradient gradient_slot;
     const row_grid &grid = p.in.grid;
     const scored_slice<T> opened = from_leader(opened_slot, [&] {
@@ -70,7 +71,11 @@ DEVICE void do_row(const policy_loss_params &p, i64 index) {
     merger.open();
     row.start();
     wait_for_previous_kernel();
-    const loss_inputs inputs = load_inputs(p, index);
+    if (in_leading_warp()) {
+        const loss_inputs loaded = load_inputs(p, index);
+        if (leads_block())
+            inputs = loaded;
+    }
     reduce_scored(grid, row, merger, opened.column);
     const policy_gradient gradient = from_leader(gradient_slot, [&] {
         const token_score score = total_score(grid, merger);

@@ -209,15 +209,15 @@ START_TEST(has_the_gradient_of_its_loss) {
 }
 END_TEST
 
+/* The rows are also more than one dimension of a grid holds. */
 START_TEST(reaches_past_two_billion_elements) {
     trial *t = trial_new(test_device(), 1);
-    geok_policy_loss_args *args = build(t, GEOK_BF16, 4740, 3, 151936);
+    geok_policy_loss_args *args = build(t, GEOK_BF16, 22001, 3, 50257);
     args->denominator = geok_scalar_value(3);
     args->epsilon = INFINITY;
     fill_random(t, args);
-    trial_fill(t, args->mask, 1);
     assert_ok(trial_run(t));
-    assert_ok(trial_verify_rows(t, 4739, 1, NULL));
+    assert_ok(trial_verify_rows(t, 21996, 5, NULL));
     trial_free(t);
 }
 END_TEST

@@ -230,14 +230,15 @@ START_TEST(has_the_gradient_of_its_loss) {
 }
 END_TEST
 
+/* The rows are also more than one dimension of a grid holds. */
 START_TEST(reaches_past_two_billion_elements) {
     trial *t = trial_new(test_device(), 1);
-    const int64_t rows = 14200;
-    geok_reverse_kl_args *args = build(t, GEOK_BF16, rows, 151936);
+    const int64_t rows = 70001;
+    geok_reverse_kl_args *args = build_masked(t, GEOK_BF16, rows, 32000);
     args->denominator = geok_scalar_value(3);
-    fill_random(t, args);
     assert_ok(trial_run(t));
-    assert_ok(trial_verify_rows(t, rows - 2, 2, NULL));
+    assert_ok(trial_verify_rows(t, rows / 2 - 8, 16, NULL));
+    assert_ok(trial_verify_rows(t, rows - 16, 16, NULL));
     trial_free(t);
 }
 END_TEST

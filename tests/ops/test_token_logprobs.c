@@ -159,8 +159,8 @@ END_TEST
 
 START_TEST(reaches_past_two_billion_elements) {
     trial *t = trial_new(test_device(), 1);
-    const int64_t rows = _i ? 2100 : 70000;
-    fill_random(t, build(t, LAYOUT(GEOK_BF16, rows, _i ? (1 << 20) + 1 : 32000)));
+    const int64_t rows = _i ? 2100 : 70001;
+    fill_random(t, build(t, LAYOUT(GEOK_BF16, rows, _i ? (1 << 20) + 1 : 82000)));
     assert_ok(trial_run(t));
     assert_ok(trial_verify_rows(t, rows - 2, 2, NULL));
     trial_free(t);
