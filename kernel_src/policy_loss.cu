@@ -52,11 +52,16 @@ DEVICE policy_gradient gradient_for(const policy_loss_params &p, const token_sco
             token_gradient(p.in.grid, score, by_logprob, 0.0f), false};
 }
 
-DEVICE void do_row(const policy_loss_params &p, i64 index) {
+// Only count_rows can be running beside this kernel, which uses nothing of it but the counts.
+KERNEL void __launch_bounds__(logit_row::THREADS) policy_loss(PARAMS(policy_loss_params) p) {
     __shared__ scored_slice<T> opened_slot;
     __shared__ row_merger<softmax_terms, logit_row::THREADS> merger;
     __shared__ loss_inputs inputs; // in registers, they would crowd the loops
     __shared__ policy_gradient gradient_slot;
+    let_next_kernel_start();
+    const i64 index = row_of_block();
+    if (index >= p.in.grid.rows)
+        return;
     const row_grid &grid = p.in.grid;
     const scored_slice<T> opened = from_leader(opened_slot, [&] {
         T *grad = p.grad.data ? address_of<T>(p.grad, index) : nullptr;
@@ -90,10 +95,4 @@ DEVICE void do_row(const policy_loss_params &p, i64 index) {
     });
     if (row.owns(opened.column))
         row.store(opened.column, gradient.at_token);
-}
-
-// Only count_rows can be running beside this kernel, which uses nothing of it but the counts.
-KERNEL void __launch_bounds__(logit_row::THREADS) policy_loss(PARAMS(policy_loss_params) p) {
-    let_next_kernel_start();
-    for_each_row(p.in.grid.rows, [&](i64 index) { do_row(p, index); });
 }

@@ -97,7 +97,7 @@ DEVICE opened_row open_row(const reverse_kl_params &p, i64 index) {
     const kl_row::place place = {student, address_of<OTHER>(p.teacher, index), grad};
 #else
     const kl_row::place place =
-        slice_of<T, 2>(p.grid, {student, address_of<T>(p.teacher, index)}, grad);
+        kl_row::locate(p.grid, {student, address_of<T>(p.teacher, index)}, grad);
 #endif
     if (!counted)
         store_kl(p, index, 0.0f);
@@ -129,10 +129,15 @@ DEVICE void write_gradient(const row_grid &grid, const kl_row &row, const kl_gra
     });
 }
 
-DEVICE void do_row(const reverse_kl_params &p, i64 index) {
+// Only count_rows can be running beside this kernel, and it writes nothing but the counts.
+KERNEL void __launch_bounds__(kl_row::THREADS) reverse_kl(PARAMS(reverse_kl_params) p) {
     __shared__ opened_row opened_slot;
     __shared__ row_merger<kl_terms, kl_row::THREADS> merger;
     __shared__ kl_gradient gradient_slot;
+    let_next_kernel_start();
+    const i64 index = row_of_block();
+    if (index >= p.grid.rows)
+        return;
     const opened_row opened = from_leader(opened_slot, [&] { return open_row(p, index); });
     kl_row row(p.grid, opened.place);
     if (!opened.counted) {
@@ -155,10 +160,4 @@ DEVICE void do_row(const reverse_kl_params &p, i64 index) {
         return gradient_of(p.grid, total, result, grad_scale, divisor);
     });
     write_gradient(p.grid, row, gradient);
-}
-
-// Only count_rows can be running beside this kernel, and it writes nothing but the counts.
-KERNEL void __launch_bounds__(kl_row::THREADS) reverse_kl(PARAMS(reverse_kl_params) p) {
-    let_next_kernel_start();
-    for_each_row(p.grid.rows, [&](i64 index) { do_row(p, index); });
 }

@@ -14,9 +14,12 @@ DEVICE void store_score(const token_logprobs_params &p, i64 index, const token_s
         *reinterpret_cast<row_stats *>(address_of<float>(p.stats, index)) = stats;
 }
 
-DEVICE void do_row(const token_logprobs_params &p, i64 index) {
+KERNEL void __launch_bounds__(logit_row::THREADS) token_logprobs(PARAMS(token_logprobs_params) p) {
     __shared__ scored_slice<T> opened_slot;
     __shared__ row_merger<softmax_terms, logit_row::THREADS> merger;
+    const i64 index = row_of_block();
+    if (index >= p.in.grid.rows)
+        return;
     const row_grid &grid = p.in.grid;
     const scored_slice<T> opened =
         from_leader(opened_slot, [&] { return open_scored<T, logit_row>(p.in, index, nullptr); });
@@ -28,8 +31,4 @@ DEVICE void do_row(const token_logprobs_params &p, i64 index) {
     reduce_scored(grid, row, merger, opened.column);
     if (in_leading_warp())
         store_score(p, index, total_score(grid, merger));
-}
-
-KERNEL void __launch_bounds__(logit_row::THREADS) token_logprobs(PARAMS(token_logprobs_params) p) {
-    for_each_row(p.in.grid.rows, [&](i64 index) { do_row(p, index); });
 }

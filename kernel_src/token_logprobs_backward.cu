@@ -22,8 +22,8 @@ DEVICE opened_row open_row(const token_logprobs_backward_params &p, i64 index) {
     const float by_entropy = upstream_of(p.grad_entropy, index);
     const i64 id = token_of(p.in.choice, index);
     const i64 column = i64(u64(id) - u64(p.first_column));
-    const scored_slice<T> scored = {slice_of<T, 1>(grid, {address_of<T>(p.in.logits, index)},
-                                                   address_of<T>(p.grad_logits, index)),
+    const scored_slice<T> scored = {logit_row::locate(grid, {address_of<T>(p.in.logits, index)},
+                                                      address_of<T>(p.grad_logits, index)),
                                     is_column(grid, column) ? int(column) : NO_COLUMN,
                                     id >= 0 && (p.windowed || is_column(grid, column)),
                                     unread_score(id)};
@@ -31,8 +31,12 @@ DEVICE opened_row open_row(const token_logprobs_backward_params &p, i64 index) {
             gradient_of(grid, stats, by_logprob, by_entropy)};
 }
 
-DEVICE void do_row(const token_logprobs_backward_params &p, i64 index) {
+KERNEL void __launch_bounds__(logit_row::THREADS)
+    token_logprobs_backward(PARAMS(token_logprobs_backward_params) p) {
     __shared__ opened_row opened_slot;
+    const i64 index = row_of_block();
+    if (index >= p.in.grid.rows)
+        return;
     const row_grid &grid = p.in.grid;
     const opened_row opened = from_leader(opened_slot, [&] { return open_row(p, index); });
     const int column = opened.scored.column;
@@ -52,9 +56,4 @@ DEVICE void do_row(const token_logprobs_backward_params &p, i64 index) {
                                    logprob_of(grid, opened.stats, to_float(token_logit))};
         row.store(column, token_gradient(grid, score, opened.by_logprob, opened.by_entropy));
     }
-}
-
-KERNEL void __launch_bounds__(logit_row::THREADS)
-    token_logprobs_backward(PARAMS(token_logprobs_backward_params) p) {
-    for_each_row(p.in.grid.rows, [&](i64 index) { do_row(p, index); });
 }

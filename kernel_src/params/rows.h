@@ -16,7 +16,7 @@ enum {
 typedef struct row_grid {
     long long rows;
     int width;
-    int slice; /* 16-byte vectors of each input that one block takes */
+    int slice; /* on chip: 16-byte vectors of each input that one block takes */
     int pitch; /* vectors from one input's slice to the next in shared memory */
     float inverse_temperature;
     float exponent_scale; /* log2(e) / temperature */

@@ -4,16 +4,9 @@
 
 #include "common/types.cuh"
 
-// Runs `body(index)` for each of this block's rows, with a barrier between one and the next.
-template <class Body> DEVICE void for_each_row(i64 rows, Body body) {
-#pragma unroll 1
-    for (i64 index = blockIdx.y;;) {
-        body(index);
-        index += gridDim.y;
-        if (index >= rows)
-            return;
-        __syncthreads();
-    }
+// This block's row. The grid may hold a few more than there are.
+DEVICE i64 row_of_block() {
+    return i64(blockIdx.z) * gridDim.y + blockIdx.y;
 }
 
 // The warp changes from row to row, which spreads the leaders over a multiprocessor's schedulers.

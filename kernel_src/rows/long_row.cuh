@@ -1,7 +1,7 @@
 // A row as wide as a vocabulary, shared by a block or a cluster, which reduces it and may then
 // write a function of it. The Source decides whether that costs one read or two. A kernel is
 //
-//     slice = from_leader(..., slice_of(grid, inputs, output), and Row::prepare())
+//     slice = from_leader(..., Row::locate(grid, inputs, output), and Row::prepare())
 //     Row row(grid, slice);
 //     if (the row is skipped) return row.fill(0);
 //     merger.open();
@@ -10,7 +10,7 @@
 //     factors = from_leader(..., a function of merger.total(terms))
 //     row.write([&](const float (&logits)[INPUTS]) { return ...; });
 //
-// The output may be one of the inputs. Blocks have a power of two of threads, at least 32.
+// The output may be one of the inputs. A row has a power of two of blocks, and they of warps.
 #pragma once
 
 #include "common/memory.cuh"
@@ -20,13 +20,18 @@
 
 template <class T, int INPUTS, template <class, int> class Source> class long_row {
   public:
-    static constexpr int THREADS = Source<T, INPUTS>::THREADS;
+    using origin = Source<T, INPUTS>;
+    static constexpr int THREADS = origin::THREADS;
     using place = row_slice<T, INPUTS>;
+
+    DEVICE place locate(const row_grid &grid, const T *const (&inputs)[INPUTS], T *output) {
+        return slice_of(grid, inputs, output, origin::before(grid, round()), origin::most(grid));
+    }
 
     // By the leading warp, before a barrier.
     DEVICE void prepare() {
         if (leads_block())
-            Source<T, INPUTS>::prepare();
+            origin::prepare();
     }
 
     __device__ __forceinline__ long_row(const row_grid &grid, const place &slice)
@@ -49,9 +54,11 @@ template <class T, int INPUTS, template <class, int> class Source> class long_ro
                                                      int left_out = NO_COLUMN) const {
         moments<Terms> m = no_moments<Terms>();
         if (slice.is_shifted())
-            reduce_vectors<true>(terms, m, left_out);
+            reduce_vectors<SHIFTED>(terms, m, left_out);
+        else if (origin::REREADS && !slice.output)
+            reduce_vectors<ONLY_ONCE>(terms, m, left_out);
         else
-            reduce_vectors<false>(terms, m, left_out);
+            reduce_vectors<ALIGNED>(terms, m, left_out);
         if (edge != NO_COLUMN && edge != left_out) {
             float logits[INPUTS];
             unpack_edge(logits);
@@ -64,9 +71,9 @@ template <class T, int INPUTS, template <class, int> class Source> class long_ro
     // Stores value(logits) in each of this thread's columns.
     template <class Value> __device__ __forceinline__ void write(Value value) const {
         if (slice.is_shifted())
-            write_vectors<true>(value);
+            write_vectors<SHIFTED>(value);
         else
-            write_vectors<false>(value);
+            write_vectors<ALIGNED>(value);
         if (edge != NO_COLUMN) {
             float logits[INPUTS];
             unpack_edge(logits);
@@ -83,8 +90,11 @@ template <class T, int INPUTS, template <class, int> class Source> class long_ro
         for (float &element : values.at)
             element = value;
 #pragma unroll 1
-        for (int v = threadIdx.x; v < slice.count; v += blockDim.x)
-            store_vec(in_global(slice.output) + v * N, pack<T>(values));
+        for (int first = first_vector(); first < slice.count; first += step())
+#pragma unroll
+            for (int v = first; v < first + 32 * BATCH; v += 32)
+                if (v < slice.count)
+                    store_vec(in_global(slice.output) + v * N, pack<T>(values));
         if (edge != NO_COLUMN)
             store(edge, value);
     }
@@ -92,7 +102,7 @@ template <class T, int INPUTS, template <class, int> class Source> class long_ro
     // Whether write() leaves `column` to this thread, which may then store() over it.
     __device__ __forceinline__ bool owns(int column) const {
         const u32 v = u32(column - slice.first) / N;
-        return v < slice.count ? (v & (round() - 1) & ~(32 * BATCH - 32)) == first_vector()
+        return v < slice.count ? (v & (step() - 1) & ~(32 * BATCH - 32)) == first_vector()
                                : column != NO_COLUMN && column == edge;
     }
 
@@ -109,15 +119,24 @@ template <class T, int INPUTS, template <class, int> class Source> class long_ro
     // In a round each warp takes 32 * BATCH vectors in a run, and each thread every 32nd of those.
     static constexpr int BATCH = 4 / INPUTS;
     static constexpr int N = per_vec<T>;
+    enum reading {
+        ALIGNED,
+        SHIFTED,
+        ONLY_ONCE
+    };
     using batch = vec16[INPUTS][BATCH];
 
     place slice;
-    Source<T, INPUTS> source;
+    origin source;
     int edge;
     T at_edge[INPUTS];
 
     DEVICE int round() {
         return BATCH * blockDim.x;
+    }
+
+    DEVICE int step() {
+        return origin::step(round());
     }
 
     DEVICE int first_vector() {
@@ -131,7 +150,7 @@ template <class T, int INPUTS, template <class, int> class Source> class long_ro
     }
 
     // The batch that starts at vector `first`; -inf past the slice's end.
-    template <bool SHIFTED> __device__ __forceinline__ void load(batch &vecs, int first) const {
+    template <reading HOW> __device__ __forceinline__ void load(batch &vecs, int first) const {
         batch next;
 #pragma unroll
         for (int i = 0; i < INPUTS; i++) {
@@ -140,26 +159,30 @@ template <class T, int INPUTS, template <class, int> class Source> class long_ro
 #pragma unroll
             for (int b = 0; b < BATCH; b++) {
                 vecs[i][b] = next[i][b] = minus_inf_vec<T>();
-                if (b > 0 && first + 32 * b >= slice.count)
+                if (first + 32 * b >= slice.count)
                     continue;
-                vecs[i][b] = load_vec(from + 32 * b);
-                if (SHIFTED)
+                vecs[i][b] =
+                    HOW == ONLY_ONCE ? load_vec_once(from + 32 * b) : load_vec(from + 32 * b);
+                if (HOW == SHIFTED)
                     next[i][b] = load_vec(from + 32 * b + ahead);
             }
         }
 #pragma unroll
-        for (int i = 0; SHIFTED && i < INPUTS; i++)
+        for (int i = 0; HOW == SHIFTED && i < INPUTS; i++)
             shift_vectors<T>(vecs[i], next[i], slice.shift(i));
     }
 
-    template <bool SHIFTED, class Terms>
+    template <reading HOW, class Terms>
     __device__ __forceinline__ void reduce_vectors(const Terms &terms, moments<Terms> &m,
                                                    int left_out) const {
+        // A warp leaves the loop whole. After a spin-wait, lanes that left apart would not join
+        // again, and every shuffle of the merge would take a slow path.
+        const int end = slice.count + threadIdx.x % 32;
 #pragma unroll 1
-        for (int v = first_vector(); v < slice.count; v += round()) {
+        for (int v = first_vector(); v < end; v += step()) {
             batch vecs;
             source.await(v);
-            load<SHIFTED>(vecs, v);
+            load<HOW>(vecs, v);
             const u32 ahead = left_out - slice.first - v * N;
             if (left_out != NO_COLUMN && ahead < 32 * BATCH * N)
 #pragma unroll
@@ -176,12 +199,12 @@ template <class T, int INPUTS, template <class, int> class Source> class long_ro
         }
     }
 
-    template <bool SHIFTED, class Value>
+    template <reading HOW, class Value>
     __device__ __forceinline__ void write_vectors(Value value) const {
 #pragma unroll 1
-        for (int v = first_vector(); v < slice.count; v += round()) {
+        for (int v = first_vector(); v < slice.count; v += step()) {
             batch vecs;
-            load<SHIFTED>(vecs, v);
+            load<HOW>(vecs, v);
 #pragma unroll
             for (int b = 0; b < BATCH; b++) {
                 floats<T> values;

@@ -112,6 +112,7 @@ template <class Terms, int THREADS> struct row_merger {
 
     // By all threads.
     __device__ __forceinline__ void offer(const Terms &terms, moments<Terms> m) {
+        __syncwarp();
         m = merge_warp(terms, m);
         if (threadIdx.x % 32 == 0)
             of_warps[threadIdx.x / 32] = m;
@@ -134,6 +135,7 @@ template <class Terms, int THREADS> struct row_merger {
             if (threadIdx.x % 32 < gridDim.x)
                 send_to_block(threadIdx.x % 32, &of_blocks[blockIdx.x], m, &received);
             wait_for_messages(&received);
+            __syncwarp();
             return merge_slots(terms, of_blocks, gridDim.x);
         }
 #endif

@@ -1,6 +1,6 @@
 // How a row of any width and alignment is divided among blocks.
 //
-//     | head | block 0's vectors | block 1's vectors | ... | tail |
+//     | head | vectors, of which the row's source gives each block its share | tail |
 //
 // The head and the tail are the row's edges: one element for each of block 0's first threads. The
 // vectors between them are aligned in the output. Without an output they start at a fixed column,
@@ -23,7 +23,7 @@ template <class T, int INPUTS> struct row_slice {
     const T *inputs[INPUTS]; // these and the output point at column `first`
     T *output;               // may be null
     int first;
-    int count; // of this block's vectors
+    int count; // of the vectors from there that hold all of this block's
     int body;  // elements in all the blocks' vectors
 
     // Bytes by which an input's vectors are past a multiple of 16.
@@ -47,9 +47,10 @@ template <class T, int INPUTS> struct row_slice {
     }
 };
 
+// For a block whose share lies within `most` vectors, after the first `before`.
 template <class T, int INPUTS>
 DEVICE row_slice<T, INPUTS> slice_of(const row_grid &grid, const T *const (&inputs)[INPUTS],
-                                     T *output) {
+                                     T *output, int before, int most) {
     constexpr int N = per_vec<T>;
     // Vectors start on a cache line, or on a sector where there are too few threads for such edges.
     const u32 boundary = blockDim.x >= 128 ? 128 : 32;
@@ -57,11 +58,10 @@ DEVICE row_slice<T, INPUTS> slice_of(const row_grid &grid, const T *const (&inpu
     const bool margins = !output || (u64(inputs[0] + head) | u64(inputs[INPUTS - 1] + head)) % 16;
     head += margins && head < N ? N : 0;
     const int vectors = max((grid.width - head) / N - margins, 0);
-    const int before = blockIdx.x * grid.slice;
 
     row_slice<T, INPUTS> slice;
     slice.first = head + before * N;
-    slice.count = max(min(vectors - before, grid.slice), 0);
+    slice.count = max(min(vectors - before, most), 0);
     slice.body = vectors * N;
 #pragma unroll
     for (int i = 0; i < INPUTS; i++)

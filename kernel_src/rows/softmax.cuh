@@ -72,7 +72,7 @@ template <class T> struct scored_slice {
 template <class T, class Row>
 DEVICE scored_slice<T> open_scored(const scored_rows &in, i64 index, T *grad) {
     const i64 id = token_of(in.choice, index);
-    const row_slice<T, 1> slice = slice_of<T, 1>(in.grid, {address_of<T>(in.logits, index)}, grad);
+    const row_slice<T, 1> slice = Row::locate(in.grid, {address_of<T>(in.logits, index)}, grad);
     Row::prepare();
     return {slice, int(id), is_column(in.grid, id), unread_score(id)};
 }

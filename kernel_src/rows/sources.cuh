@@ -1,6 +1,10 @@
 // Where a block finds its slice's vectors, which it reads in rounds of so many from each input.
 //
 //     THREADS                    the most that its blocks have
+//     REREADS                    whether the second pass reads global memory again
+//     before(grid, round)        the row's vectors before this block's first
+//     most(grid)                 how far the block's vectors reach from there
+//     step(round)                from one of its rounds to the next; a power of two
 //     prepare()                  by one thread, before a barrier
 //     fetch(slice)               by one thread, after that barrier
 //     await(vector)              before the first read of the round that holds this vector
@@ -9,9 +13,23 @@
 
 #include "rows/slice.cuh"
 
-// Reads global memory in each pass.
+// Reads global memory in each pass. The blocks take the row's rounds in turn, so that together they
+// read one run of addresses, which memory serves faster than several.
 template <class T, int INPUTS> struct streamed {
     static constexpr int THREADS = 1024;
+    static constexpr bool REREADS = true;
+
+    DEVICE int before(const row_grid &, int round) {
+        return blockIdx.x * round;
+    }
+
+    DEVICE int most(const row_grid &grid) {
+        return grid.width;
+    }
+
+    DEVICE int step(int round) {
+        return gridDim.x * round;
+    }
 
     __device__ __forceinline__ streamed(const row_grid &, int) {
     }
@@ -38,6 +56,7 @@ template <class T, int INPUTS> struct streamed {
 // all of it.
 template <class T, int INPUTS> struct on_chip {
     static constexpr int THREADS = ROW_CHIP_THREADS;
+    static constexpr bool REREADS = false;
     static constexpr int STAGES = 8;
     int pitch;
     int stage_log2; // of the vectors in a stage, which is a whole number of rounds
@@ -45,6 +64,18 @@ template <class T, int INPUTS> struct on_chip {
     __device__ __forceinline__ on_chip(const row_grid &grid, int round)
         : pitch(grid.pitch),
           stage_log2(32 - __clz(max((grid.slice + STAGES - 1) / STAGES, round) - 1)) {
+    }
+
+    DEVICE int before(const row_grid &grid, int) {
+        return blockIdx.x * grid.slice;
+    }
+
+    DEVICE int most(const row_grid &grid) {
+        return grid.slice;
+    }
+
+    DEVICE int step(int round) {
+        return round;
     }
 
     DEVICE u32 barrier(int stage) {

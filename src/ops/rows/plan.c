@@ -31,9 +31,7 @@ static uint32_t shares_of(int64_t total, int64_t each, uint32_t least, uint32_t 
     return shares;
 }
 
-/* Slices are whole cache lines, in global and in shared memory. */
 static void divide(const geok_row_work *work, uint32_t blocks, geok_row_plan *plan) {
-    plan->grid.slice = (int)geok_round_up(geok_ceil_div(vectors_of(work), blocks), LINE_VECTORS);
     plan->launch.grid[0] = blocks;
     plan->launch.cluster[0] = work->reduces && blocks > 1 ? blocks : 0;
 }
@@ -57,7 +55,10 @@ static geok_status plan_on_chip(geok_call *call, const geok_row_work *work, geok
                          rows_are_aligned(work->output);
     const int spare = aligned ? 0 : LINE_VECTORS;
     const int64_t most = room / column_bytes / LINE_VECTORS * LINE_VECTORS - spare;
-    divide(work, shares_of(vectors_of(work), most, 1, ROW_MOST_BLOCKS), plan);
+    const uint32_t blocks = shares_of(vectors_of(work), most, 1, ROW_MOST_BLOCKS);
+    divide(work, blocks, plan);
+    /* Slices are whole cache lines, in global and in shared memory. */
+    plan->grid.slice = (int)geok_round_up(geok_ceil_div(vectors_of(work), blocks), LINE_VECTORS);
     plan->grid.pitch = plan->grid.slice + spare;
     const int64_t bytes = plan->grid.pitch * column_bytes;
     if (bytes + ROW_STATIC_SHARED > gpu->shared_per_block)
@@ -73,13 +74,16 @@ static geok_status plan_on_chip(geok_call *call, const geok_row_work *work, geok
  * still in L2 the second time. */
 static void plan_streamed(const geok_row_work *work, uint32_t most_blocks, geok_row_plan *plan) {
     const bool rereads = work->reduces && work->output;
-    const int64_t block_bytes = rereads ? 80 << 10 : work->reduces ? 160 << 10 : 32 << 10;
+    const int64_t block_bytes = rereads ? 80 << 10 : work->reduces ? 256 << 10 : 32 << 10;
     const int64_t bytes = vectors_of(work) * VECTOR_BYTES * inputs_of(work);
     const uint32_t blocks = shares_of(bytes, block_bytes, 1, most_blocks);
     divide(work, blocks, plan);
     plan->variant = work->streamed;
-    plan->launch.block[0] =
-        shares_of(bytes / blocks, work->output ? 160 : 256, 32, rereads ? 1024 : 256);
+    plan->launch.block[0] = shares_of(bytes / blocks,
+                                      rereads         ? 160
+                                      : work->reduces ? 256
+                                                      : 128,
+                                      32, rereads ? 1024 : 256);
     plan->launch.shared_bytes = 0;
 }
 
@@ -109,7 +113,11 @@ geok_status geok_plan_rows(geok_call *call, const geok_row_work *work, geok_row_
                                 .exponent_scale = (float)fmin(M_LOG2E / work->temperature, FLT_MAX),
                             }};
     GEOK_TRY(choose(call, work, plan));
-    plan->launch.grid[0] = rows > 0 ? plan->launch.grid[0] : 0;
-    plan->launch.grid[1] = (uint32_t)geok_ceil_div(rows, geok_max(geok_ceil_div(rows, 65535), 1));
+    if (rows == 0) {
+        plan->launch.grid[0] = 0;
+    } else {
+        plan->launch.grid[2] = (uint32_t)geok_ceil_div(rows, 65535);
+        plan->launch.grid[1] = (uint32_t)geok_ceil_div(rows, plan->launch.grid[2]);
+    }
     return geok_jit_load(&call->scope, plan->variant);
 }
