@@ -9,6 +9,7 @@
 #include "programs.h"
 
 #define THREADS 512
+#define STRIDED_THREADS 256 /* with its registers, more of them then fit a multiprocessor */
 #define VECS SMOOTH_L1_VECS
 /* Up to here a mean or sum takes one block, which saves the workspace and the second kernel. */
 #define LONE_BLOCK_ELEMENTS 16384
@@ -147,12 +148,13 @@ geok_status geok_smooth_l1_launch(geok_call *call, const geok_smooth_l1_loss_arg
     params.span = geok_round_up(geok_ceil_div(geok_max(params.steps, 1), geok_max(blocks, 1)),
                                 THREADS * (dense ? VECS : 1));
 
+    const uint32_t threads = dense ? THREADS : STRIDED_THREADS;
     void *workspace = NULL;
     GEOK_TRY(geok_call_workspace(call, reduced && blocks > 1 ? (size_t)blocks * sizeof(float) : 0,
                                  &workspace));
     const geok_launch launch = {
         .grid = {(uint32_t)geok_min(blocks, geok_ceil_div(geok_max(params.steps, 1), params.span))},
-        .block = {blocks == 1 && params.steps > THREADS * VECS ? SMOOTH_L1_MOST_THREADS : THREADS},
+        .block = {blocks == 1 && params.steps > THREADS * VECS ? SMOOTH_L1_MOST_THREADS : threads},
     };
     const bool finishes = reduced && launch.grid[0] > 1;
     if (reduced)
