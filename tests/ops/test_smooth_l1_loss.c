@@ -119,13 +119,13 @@ static geok_tensor *draw(trial *t, const char *name, unsigned role, trial_layout
 /* Around the edges of a vector, of a block's run, and of the sum that needs no workspace. */
 static const int64_t widths[] = {1, 3, 8, 13, 515, 2048, 4099, 16384, 16385, 50001};
 
-START_TEST(matches_on_random_layouts_and_options) {
-    trial *t = trial_new(test_device(), (uint64_t)_i);
+static void check_random_call(int seed) {
+    trial *t = trial_new(test_device(), (uint64_t)seed);
     geok_smooth_l1_loss_args *args =
         TRIAL_BIND(t, geok_smooth_l1_loss, geok_smooth_l1_loss_args, GEOK_SMOOTH_L1_LOSS_ARGS_INIT);
-    const int style = _i / 3 % 4;
+    const int style = seed / 3 % 4;
     int64_t shape[GEOK_MAX_RANK] = {0};
-    const int64_t width = widths[(size_t)_i / 12 % GEOK_COUNT(widths)];
+    const int64_t width = widths[(size_t)seed / 12 % GEOK_COUNT(widths)];
     const int64_t rank = trial_pick(t, 1, width < 16 ? GEOK_MAX_RANK : width < 16384 ? 3 : 1);
     for (int64_t d = 0; d < rank; d++)
         shape[d] = trial_pick(t, 1, 3);
@@ -139,12 +139,12 @@ START_TEST(matches_on_random_layouts_and_options) {
     const int32_t promoted =
         args->input->dtype == args->target->dtype ? args->input->dtype : GEOK_F32;
     const int64_t wanted = trial_pick(t, 1, 7); /* a bit for each output */
-    args->reduction = _i % 3;
+    args->reduction = seed % 3;
     args->beta = (double)trial_pick(t, 0, 3) / 2;
     if (wanted & 1)
-        args->loss =
-            draw(t, "loss", TRIAL_OUT,
-                 trial_layout_of(_i % 3 ? GEOK_F32 : promoted, _i % 3 ? 0 : rank, shape), style);
+        args->loss = draw(
+            t, "loss", TRIAL_OUT,
+            trial_layout_of(seed % 3 ? GEOK_F32 : promoted, seed % 3 ? 0 : rank, shape), style);
     if (wanted & 2)
         args->grad =
             draw(t, "grad", TRIAL_OUT, trial_layout_of(args->input->dtype, rank, shape), style);
@@ -168,6 +168,16 @@ START_TEST(matches_on_random_layouts_and_options) {
         ck_assert(isfinite(trial_get(t, args->loss, 0)));
     }
     trial_free(t);
+}
+
+START_TEST(matches_on_random_layouts_and_options) {
+    check_random_call(_i);
+}
+END_TEST
+
+/* Few enough for compute-sanitizer. */
+START_TEST(matches_on_a_sample_of_those) {
+    check_random_call(7 * _i);
 }
 END_TEST
 
@@ -285,7 +295,8 @@ END_TEST
 TEST_SUITE(ops, smooth_l1_loss) {
     ADD_LOOP(gives_the_known_values, ON_BOTH, 2 * GEOK_COUNT(known));
     ADD_TEST(broadcasts_and_promotes, ON_BOTH);
-    ADD_LOOP(matches_on_random_layouts_and_options, ON_BOTH, 2 * 12 * GEOK_COUNT(widths));
+    ADD_LOOP(matches_on_random_layouts_and_options, ON_BOTH | SLOW, 2 * 12 * GEOK_COUNT(widths));
+    ADD_LOOP(matches_on_a_sample_of_those, ON_GPU, 2 * 12 * GEOK_COUNT(widths) / 7);
     ADD_LOOP(overwrites_its_inputs_on_request, ON_BOTH, 2);
     ADD_LOOP(the_gradient_matches_finite_differences, ON_HOST, 6);
     ADD_LOOP(reaches_past_two_billion_elements, ON_GPU | SLOW, 2);

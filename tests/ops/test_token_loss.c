@@ -80,9 +80,6 @@ static const geok_tensor *one_value(trial *t, const char *name, double value) {
     return tensor;
 }
 
-/* Each case runs as both losses, padded to widths that take each layout and both kernels. */
-static const int64_t widths[] = {2, 4, 3, 40000};
-
 static void check_known(const known_case *c, bool grpo, int64_t width) {
     trial *t = trial_new(test_device(), 1);
     geok_token_loss_args *args = TRIAL_BIND(t, grpo ? geok_grpo_loss : geok_bnpo_loss,
@@ -121,11 +118,17 @@ static void check_known(const known_case *c, bool grpo, int64_t width) {
     trial_free(t);
 }
 
+/* Each case runs as both losses, padded to widths that take each layout. */
 START_TEST(gives_the_known_values) {
-    for (size_t i = 0; i < GEOK_COUNT(widths) - (test_device() == GEOK_HOST); i++) {
-        check_known(&known[_i], false, widths[i]);
-        check_known(&known[_i], true, widths[i]);
+    for (int64_t width = 2; width <= 4; width++) {
+        check_known(&known[_i], false, width);
+        check_known(&known[_i], true, width);
     }
+}
+END_TEST
+
+START_TEST(gives_them_in_a_large_batch) {
+    check_known(&known[_i / 2], _i % 2, 40000);
 }
 END_TEST
 
@@ -197,16 +200,13 @@ START_TEST(gives_0_for_empty_input) {
 END_TEST
 
 /* Values with a single low or high bit, and for floats -0 and NaN, in vectors and around them. */
-START_TEST(counts_a_mask_of_any_dtype) {
-    static const int64_t lengths[] = {200, 205, 12000, 12005};
-    const int32_t dtype = GEOK_F32 + _i / 8;
+static void check_mask(int32_t dtype, bool grpo, int64_t tokens) {
     const bool is_float = dtype <= GEOK_F64;
     const bool is_signed = dtype >= GEOK_I8 && dtype <= GEOK_I64;
     const double top = ldexp(is_signed ? -1 : 1, 8 * (int)geok_dtype_size(dtype) - 1);
     const double least = dtype == GEOK_F64 ? 0x1p-1074 : dtype == GEOK_F32 ? 0x1p-149 : 0x1p-24;
-    const int64_t tokens = lengths[_i / 2 % 4];
     trial *t = trial_new(test_device(), 1);
-    geok_token_loss_args *args = build_flat(t, _i % 2, 3, tokens);
+    geok_token_loss_args *args = build_flat(t, grpo, 3, tokens);
     args->mask = trial_tensor(t, "mask", TRIAL_IN, LAYOUT(dtype, 3, tokens));
     trial_fill_cycle(
         t, args->mask,
@@ -215,13 +215,24 @@ START_TEST(counts_a_mask_of_any_dtype) {
     expect(t, args, -1, TRIAL_VALUES(share, 0, share, 0, share));
     trial_free(t);
 }
+
+START_TEST(counts_a_mask_of_any_dtype) {
+    check_mask(GEOK_F32 + _i / 4, _i % 2, _i / 2 % 2 ? 205 : 200);
+}
+END_TEST
+
+START_TEST(counts_a_large_mask_of_any_dtype) {
+    check_mask(GEOK_F32 + _i / 4, _i % 2, _i / 2 % 2 ? 12005 : 12000);
+}
 END_TEST
 
 TEST_SUITE(ops, token_loss) {
     ADD_LOOP(gives_the_known_values, ON_BOTH, GEOK_COUNT(known));
+    ADD_LOOP(gives_them_in_a_large_batch, ON_GPU | SLOW, 2 * GEOK_COUNT(known));
     ADD_TEST(grpo_weighs_sequences_and_bnpo_tokens, ON_BOTH);
     ADD_TEST(grpo_counts_an_empty_sequence, ON_BOTH);
     ADD_TEST(bnpo_takes_a_denominator_or_no_mask, ON_BOTH);
     ADD_LOOP(gives_0_for_empty_input, ON_BOTH, 8);
-    ADD_LOOP(counts_a_mask_of_any_dtype, ON_BOTH, 8 * GEOK_U64);
+    ADD_LOOP(counts_a_mask_of_any_dtype, ON_BOTH, 4 * GEOK_U64);
+    ADD_LOOP(counts_a_large_mask_of_any_dtype, ON_GPU | SLOW, 4 * GEOK_U64);
 }

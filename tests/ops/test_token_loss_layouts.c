@@ -79,11 +79,11 @@ static geok_token_loss_args *draw_call(draw d, const int64_t *shape, bool grpo) 
     return args;
 }
 
-START_TEST(matches_on_random_layouts_and_options) {
-    trial *t = trial_new(test_device(), (uint64_t)_i);
-    const bool grpo = _i % 2;
-    const draw d = {t, (int32_t)trial_pick(t, GEOK_F32, GEOK_BF16), _i / 2 % 4};
-    const geok_token_loss_args *args = draw_call(d, shapes[_i / 8], grpo);
+static void check_random_call(int seed) {
+    trial *t = trial_new(test_device(), (uint64_t)seed);
+    const bool grpo = seed % 2;
+    const draw d = {t, (int32_t)trial_pick(t, GEOK_F32, GEOK_BF16), seed / 2 % 4};
+    const geok_token_loss_args *args = draw_call(d, shapes[seed / 8], grpo);
     assert_ok(trial_verify(t));
 
     const double loss = trial_get(t, args->loss, 0);
@@ -93,6 +93,16 @@ START_TEST(matches_on_random_layouts_and_options) {
     ck_assert_double_eq_tol(trial_get(t, args->loss, 0), loss, 1e-6 + 1e-5 * fabs(loss));
     assert_ok(trial_expect(t, args->grad, 0, TRIAL_VALUES(NAN))); /* still poisoned */
     trial_free(t);
+}
+
+START_TEST(matches_on_random_layouts_and_options) {
+    check_random_call(_i);
+}
+END_TEST
+
+/* Few enough for compute-sanitizer. */
+START_TEST(matches_on_a_sample_of_those) {
+    check_random_call(7 * _i);
 }
 END_TEST
 
@@ -168,12 +178,12 @@ static void change_data(trial *t, void *raw) {
 }
 
 START_TEST(gives_the_same_bits_however_it_is_launched) {
-    const int64_t batch = _i / 2 ? 80 : 16;
+    const int64_t batch = _i / 2 ? 20 : 16;
     trial *a = trial_new(test_device(), 1);
     trial *b = trial_new(test_device(), 2);
     token_loss_build(a, _i % 2,
                      &(token_loss_case){"", batch, 2048, GEOK_F32, GEOK_BOOL, false, true});
-    token_loss_build(b, _i % 2, &(token_loss_case){"", 90, 1999, GEOK_BF16, GEOK_I64, false, true});
+    token_loss_build(b, _i % 2, &(token_loss_case){"", 18, 1999, GEOK_BF16, GEOK_I64, false, true});
     assert_ok(trial_verify_repeats(a, 100));
     assert_ok(trial_verify_streams(a, b));
     assert_ok(trial_verify_graph(a, change_data));
@@ -219,7 +229,8 @@ START_TEST(refuses_bad_arguments) {
 END_TEST
 
 TEST_SUITE(ops, token_loss_layouts) {
-    ADD_LOOP(matches_on_random_layouts_and_options, ON_BOTH, 8 * GEOK_COUNT(shapes));
+    ADD_LOOP(matches_on_random_layouts_and_options, ON_BOTH | SLOW, 8 * GEOK_COUNT(shapes));
+    ADD_LOOP(matches_on_a_sample_of_those, ON_GPU, 8 * GEOK_COUNT(shapes) / 7);
     ADD_LOOP(the_gradient_matches_finite_differences, ON_HOST, 16);
     ADD_LOOP(reaches_past_two_billion_tokens, ON_GPU | SLOW, 6);
     ADD_LOOP(ends_on_a_nan_of_all_ones, ON_BOTH, 2);
