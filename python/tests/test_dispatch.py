@@ -76,6 +76,9 @@ def test_compiled_once_for_any_batch_size(name, device):
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
 @pytest.mark.parametrize("kind", [int, float])
 def test_a_denominator_that_changes_does_not_recompile(kind, backend, device):
+    if kind is float and torch._dynamo.config.specialize_float:
+        pytest.skip("this torch compiles every float argument in")
+
     def loss(logprobs, count):
         options = {"denominator": count, "grad_scale": count + 1}
         return geok.bnpo_loss(logprobs, None, None, logprobs, **options)
