@@ -151,6 +151,9 @@ template <class T, int INPUTS, template <class, int> class Source> class long_ro
 
     // The batch that starts at vector `first`; -inf past the slice's end.
     template <reading HOW> __device__ __forceinline__ void load(batch &vecs, int first) const {
+        // Whole words can be read from L1 where they lie, which takes half the registers of pairs.
+        constexpr bool BY_WORDS = HOW == SHIFTED && origin::REREADS && sizeof(T) == 4;
+        constexpr bool BY_PAIRS = HOW == SHIFTED && !BY_WORDS;
         batch next;
 #pragma unroll
         for (int i = 0; i < INPUTS; i++) {
@@ -161,14 +164,18 @@ template <class T, int INPUTS, template <class, int> class Source> class long_ro
                 vecs[i][b] = next[i][b] = minus_inf_vec<T>();
                 if (first + 32 * b >= slice.count)
                     continue;
-                vecs[i][b] =
-                    HOW == ONLY_ONCE ? load_vec_once(from + 32 * b) : load_vec(from + 32 * b);
-                if (HOW == SHIFTED)
+                if (BY_WORDS)
+                    vecs[i][b] = load_part(in_global(slice.inputs[i]) + (first + 32 * b) * N, N);
+                else if (HOW == ONLY_ONCE)
+                    vecs[i][b] = load_vec_once(from + 32 * b);
+                else
+                    vecs[i][b] = load_vec(from + 32 * b);
+                if (BY_PAIRS)
                     next[i][b] = load_vec(from + 32 * b + ahead);
             }
         }
 #pragma unroll
-        for (int i = 0; HOW == SHIFTED && i < INPUTS; i++)
+        for (int i = 0; BY_PAIRS && i < INPUTS; i++)
             shift_vectors<T>(vecs[i], next[i], slice.shift(i));
     }
 

@@ -1,4 +1,5 @@
-// Where a block finds its slice's vectors, which it reads in rounds of so many from each input.
+// Where a block finds its slice's vectors, which it reads in rounds of so many from each input. A
+// source has
 //
 //     THREADS                    the most that its blocks have
 //     REREADS                    whether the second pass reads global memory again
