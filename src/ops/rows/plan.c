@@ -69,21 +69,29 @@ static geok_status plan_on_chip(geok_call *call, const geok_row_work *work, geok
     return can_place(call, plan, placed);
 }
 
-/* A block's bytes of input: few enough that a small batch fills the GPU, and enough to be worth a
- * block's set-up. Work that reads twice takes few, large blocks, so that the rows in flight are
- * still in L2 the second time. */
+/* Bytes of input for a block and for a thread: few enough that a small batch fills the GPU, and
+ * enough to be worth their set-up. */
+typedef struct stream_sizes {
+    int64_t block_bytes, thread_bytes;
+    uint32_t most_threads;
+} stream_sizes;
+
+static stream_sizes sizes_for(const geok_row_work *work) {
+    if (!work->reduces)
+        return (stream_sizes){32 << 10, 128, 256};
+    if (!work->output)
+        return (stream_sizes){256 << 10, 256, 256};
+    /* Few, large blocks, so that the rows in flight are still in L2 when they are read again. */
+    return (stream_sizes){80 << 10, 160, 1024};
+}
+
 static void plan_streamed(const geok_row_work *work, uint32_t most_blocks, geok_row_plan *plan) {
-    const bool rereads = work->reduces && work->output;
-    const int64_t block_bytes = rereads ? 80 << 10 : work->reduces ? 256 << 10 : 32 << 10;
+    const stream_sizes sizes = sizes_for(work);
     const int64_t bytes = vectors_of(work) * VECTOR_BYTES * inputs_of(work);
-    const uint32_t blocks = shares_of(bytes, block_bytes, 1, most_blocks);
+    const uint32_t blocks = shares_of(bytes, sizes.block_bytes, 1, most_blocks);
     divide(work, blocks, plan);
     plan->variant = work->streamed;
-    plan->launch.block[0] = shares_of(bytes / blocks,
-                                      rereads         ? 160
-                                      : work->reduces ? 256
-                                                      : 128,
-                                      32, rereads ? 1024 : 256);
+    plan->launch.block[0] = shares_of(bytes / blocks, sizes.thread_bytes, 32, sizes.most_threads);
     plan->launch.shared_bytes = 0;
 }
 

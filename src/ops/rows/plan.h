@@ -25,8 +25,8 @@ typedef struct geok_row_plan {
     row_grid grid;
 } geok_row_plan;
 
-/* Chooses the kernel and its launch, and loads it. How a row is divided depends only on its width
- * and dtype, never on the number of rows. */
+/* Chooses the kernel and its launch, and loads it. How a row is divided never depends on the number
+ * of rows. */
 geok_status geok_plan_rows(geok_call *call, const geok_row_work *work, geok_row_plan *plan);
 
 #endif
