@@ -5,12 +5,12 @@
  * A SUITE is the start of a name, such as "cache" or "ops/rmsnorm". Check's own variables work too:
  * CK_RUN_CASE names one test, and CK_VERBOSITY=verbose lists them all. With GEOK_REQUIRE_GPU=1 a
  * test that is skipped for want of a GPU fails. */
-#include <ftw.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "core/file.h"
 #include "core/text.h"
 #include "suite_list.h"
 #include "support/suite.h"
@@ -169,12 +169,6 @@ static bool read_arguments(int argc, char **argv) {
     return true;
 }
 
-static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk) {
-    (void)info, (void)kind, (void)walk;
-    remove(path);
-    return 0;
-}
-
 int main(int argc, char **argv) {
     if (!read_arguments(argc, argv)) {
         fputs("usage: geok_tests [--host | --gpu] [--path auto|portable] [--quick] [--shard I/N] "
@@ -202,7 +196,7 @@ int main(int argc, char **argv) {
         run_on_gpu("portable", "GPU, portable kernels");
         geok_shutdown();
     }
-    nftw(run_folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    geok_remove_tree(run_folder);
     printf("%d passed, %d failed, %d skipped\n", passed, failed, skipped);
     return failed > 0 || passed + skipped == 0;
 }

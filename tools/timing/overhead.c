@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <ftw.h>
 #include <limits.h>
 #include <link.h>
 #include <spawn.h>
@@ -12,6 +11,7 @@
 #include <unistd.h>
 #include <uv.h>
 
+#include "core/file.h"
 #include "core/tensor.h"
 #include "timing/median.h"
 #include "trial/driver.h"
@@ -137,11 +137,6 @@ static geok_status ask_new_process(geok_device gpu, const char *folder, const ch
                      error ? strerror(error) : "");
 }
 
-static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk) {
-    (void)info, (void)kind, (void)walk;
-    return remove(path);
-}
-
 geok_status measure_first_calls(geok_device gpu, first_calls *calls) {
     const char *temporary = getenv("TMPDIR");
     char folder[PATH_MAX];
@@ -155,6 +150,6 @@ geok_status measure_first_calls(geok_device gpu, first_calls *calls) {
         status = ask_new_process(gpu, folder, "cache", &calls->empty_cache);
     if (status == GEOK_OK)
         status = ask_new_process(gpu, folder, "cache", &calls->filled_cache);
-    nftw(folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    geok_remove_tree(folder);
     return status;
 }
