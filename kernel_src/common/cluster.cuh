@@ -4,18 +4,6 @@
 
 #include "common/types.cuh"
 
-DEVICE u32 cluster_rank() {
-    u32 rank;
-    asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
-    return rank;
-}
-
-DEVICE u32 cluster_size() {
-    u32 size;
-    asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(size));
-    return size;
-}
-
 // The two halves of a barrier over all the cluster's threads. What a thread wrote before it arrived
 // is visible to every thread that has waited. Whole warps call them, in strict alternation.
 DEVICE void cluster_arrive() {
@@ -29,11 +17,6 @@ DEVICE void cluster_wait() {
 // Arrives without publishing any write, so it does not wait for stores in flight.
 DEVICE void cluster_arrive_relaxed() {
     asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
-}
-
-DEVICE void cluster_sync() {
-    cluster_arrive();
-    cluster_wait();
 }
 
 // The same shared variable in block `rank`. That block must have started, which a cluster barrier
