@@ -3,7 +3,7 @@
 #pragma once
 
 #include "attention/tile.cuh"
-#include "common/mbarrier.cuh"
+#include "common/async_copy.cuh"
 
 constexpr int GATHER_WARPS = 4;
 
@@ -91,9 +91,6 @@ DEVICE void gather_keys(const attention_params &p, key_place key, int kv_head, u
     if (wild && lane_id() % 8 < KEYS / GATHER_WARPS / 4)
         store_shared(chunk_address(tile, gathered_row<KEYS>(), 0), ~0u);
     __threadfence_block();
-#if __CUDA_ARCH__ >= 900
-    fence_async_shared();
-#endif
 }
 
 template <int KEYS, int DIM>

@@ -109,7 +109,8 @@ DEVICE void produce(const attention_params &p, bool leader) {
 
 // ---- The consumers ----
 
-// The barrier alone orders cp.async's writes before wgmma's reads, as in NVIDIA's own kernels.
+// cp.async writes through the generic proxy and wgmma reads through the async one, so a product may
+// use a tile only after a fence_async_shared() that follows this wait.
 DEVICE ring_slot await_tile(ring_slot &ring) {
     const ring_slot slot = ring.take();
     barrier_wait(slot.filled(), slot.lap);
@@ -182,6 +183,7 @@ DEVICE void take_first_step(const attention_params &p, ring_slot &ring, const wo
     accumulator scores;
     const step_shape shape = shape_of(item, step, first_row);
     const ring_slot k = await_tile(ring);
+    fence_async_shared();
     await_turn(consumer);
     start_scores<ELEMENT>(scores, q, k.tile());
     pass_turn(consumer);
@@ -222,6 +224,7 @@ DEVICE void consume(const attention_params &p, int warp) {
         accumulator scores;
         const step_shape shape = shape_of(*item, step, first_row);
         const ring_slot k = await_tile(ring);
+        fence_async_shared(); // for v too, and while the other consumer has the tensor cores
         await_turn(consumer);
         start_scores<ELEMENT>(scores, q, k.tile());
         start_values<ELEMENT>(output, weights, v.tile(), keep);
@@ -246,6 +249,7 @@ DEVICE void consume(const attention_params &p, int warp) {
             correct_output(output, fix);
         keep = !opens;
     }
+    fence_async_shared();
     start_values<ELEMENT>(output, weights, v.tile(), keep);
     await_products<0>(output);
     store_strip<ELEMENT, TILE>(p, *item, first_row, state, output, shared_address(shared.staging));
