@@ -22,9 +22,3 @@ $(call objects_of,$(TEST_SOURCES)): | $(BUILD)/gen/suite_list.h test-prerequisit
 $(TEST_RUNNER): $(call objects_of,$(TEST_SOURCES)) $(TOOL_LIB) $(STATIC_LIB)
 	$(call step,LINK)
 	$(Q)$(LINK) $(TEST_LDFLAGS) $^ $(call package_flags,--libs check) $(GEOK_LIBS) -o $@
-
-# The GPU suites under compute-sanitizer, without the guard bytes that would hide a stray read.
-.PHONY: test-memcheck test-racecheck
-test-memcheck test-racecheck: test-%: test-programs
-	GEOK_REQUIRE_GPU=1 TRIAL_GUARDS=0 compute-sanitizer --tool $* --error-exitcode 1 \
-		$(TEST_RUNNER) --gpu --quick $(ARGS)

@@ -107,6 +107,7 @@ static int capability(void) {
     return scope.gpu->capability;
 }
 
+/* `make gpu-kit` fills its cache by running the tests of this name. */
 START_TEST(its_kernels_compile) {
     for (size_t i = 0; i < GEOK_COUNT(entries); i++)
         create((int)i);

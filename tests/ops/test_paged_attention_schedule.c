@@ -1,6 +1,7 @@
 /* Attention's schedule: batches that fill the GPU, graphs, streams and the workspace. */
 #include "attention/batch.h"
 #include "ops/attention/schedule.h"
+#include "support/fake_gpu.h"
 #include "support/suite.h"
 
 #define MOST_REQUESTS 1500
@@ -102,6 +103,18 @@ START_TEST(mixes_prefill_and_decode) {
 }
 END_TEST
 
+/* `make gpu-kit` fills its cache by running the tests of this name. */
+START_TEST(its_kernels_compile) {
+    geok_kernel *kernel = NULL;
+    assert_ok(batch_referee_kernel(&kernel));
+    assert_ok(geok_configure("GEOK_LOG", "warning"));
+    geok_precompile_result result = GEOK_PRECOMPILE_RESULT_INIT;
+    assert_ok(precompile_own("sm_80,sm_90a", &result));
+    ck_assert_uint_eq(result.compiled + result.cached, 2);
+    geok_kernel_destroy(kernel);
+}
+END_TEST
+
 START_TEST(the_referee_sees_one_wrong_element) {
     trial *t = trial_new(test_device(), 1);
     const geok_paged_attention_args *args = build(t, (totals){1, 20, 300, 0});
@@ -193,6 +206,7 @@ TEST_SUITE(ops, paged_attention_schedule) {
     ADD_LOOP(matches_on_each_kind_of_batch, ON_GPU | SLOW, GEOK_COUNT(kinds));
     ADD_TEST(splits_one_long_request_among_many, ON_GPU | SLOW);
     ADD_LOOP(mixes_prefill_and_decode, ON_GPU | SLOW, 3);
+    ADD_TEST(its_kernels_compile, ON_HOST);
     ADD_TEST(the_referee_sees_one_wrong_element, ON_GPU);
     ADD_LOOP(gives_the_same_bits_every_time, ON_GPU | SLOW, GEOK_COUNT(schedules));
     ADD_LOOP(a_graph_follows_the_lengths, ON_GPU, GEOK_COUNT(schedules));

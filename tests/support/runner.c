@@ -44,6 +44,7 @@ static struct {
 } pass;
 
 static int passed, failed, skipped;
+static long dealt; /* tests go to the shards in turn */
 static char *run_folder;
 
 geok_device test_device(void) {
@@ -77,7 +78,6 @@ const char *test_folder(void) {
 void suite_add(const TTest *test, unsigned place, int loops) {
     if (!(place & pass.place))
         return;
-    static long dealt; /* tests go to the shards in turn */
     TCase *tcase = tcase_create(test->name);
     tcase_set_timeout(tcase, TIMEOUT_SECONDS);
     suite_add_tcase(pass.suite, tcase);
@@ -198,5 +198,6 @@ int main(int argc, char **argv) {
     }
     geok_remove_tree(run_folder);
     printf("%d passed, %d failed, %d skipped\n", passed, failed, skipped);
-    return failed > 0 || passed + skipped == 0;
+    const bool more_shards_than_tests = dealt > 0 && dealt <= wanted.shard;
+    return failed > 0 || (passed + skipped == 0 && !more_shards_than_tests);
 }

@@ -41,4 +41,7 @@ void batch_set_lengths(trial *t, const geok_paged_attention_args *args, lengths 
  * norm. The tensors must be contiguous and bf16, with dim 128, page size 1 and default options. */
 geok_status batch_referee(trial *t, const geok_paged_attention_args *args);
 
+/* The referee's kernel, to precompile. The caller destroys it. */
+geok_status batch_referee_kernel(geok_kernel **kernel);
+
 #endif

@@ -62,6 +62,13 @@ enum {
     FIRST_WRONG_ROW
 };
 
+geok_status batch_referee_kernel(geok_kernel **kernel) {
+    geok_kernel_args recipe = GEOK_KERNEL_ARGS_INIT;
+    recipe.source = (geok_source){"referee.cu", source};
+    recipe.entry = "referee";
+    return geok_kernel_create(&recipe, kernel);
+}
+
 static geok_status launch(geok_kernel *kernel, const geok_paged_attention_args *args,
                           const geok_tensor *verdict) {
     int requests = (int)args->qo_indptr->shape[0] - 1;
@@ -86,10 +93,7 @@ geok_status batch_referee(trial *t, const geok_paged_attention_args *args) {
     trial_fill_cycle(t, verdict, TRIAL_VALUES(0, UINT32_MAX));
     GEOK_TRY(trial_expect(t, verdict, 0, TRIAL_VALUES(0, UINT32_MAX)));
     geok_kernel *kernel = NULL;
-    geok_kernel_args recipe = GEOK_KERNEL_ARGS_INIT;
-    recipe.source = (geok_source){"referee.cu", source};
-    recipe.entry = "referee";
-    GEOK_TRY(geok_kernel_create(&recipe, &kernel));
+    GEOK_TRY(batch_referee_kernel(&kernel));
     const geok_status status = launch(kernel, args, verdict);
     geok_kernel_destroy(kernel);
     GEOK_TRY(status);
