@@ -106,7 +106,6 @@ START_TEST(another_users_cache_has_to_be_named) {
 END_TEST
 
 START_TEST(another_user_reads_what_it_cannot_write) {
-    umask(022);
     const geok_cache cache = cache_at(test_path("image"));
     assert_ok(store_sample(&cache, 1));
     ck_assert_int_eq(chmod(test_path("image/v1/tmp"), 0555), 0);
@@ -118,7 +117,6 @@ START_TEST(another_user_reads_what_it_cannot_write) {
 END_TEST
 
 START_TEST(an_unreadable_entry_is_reported_as_such) {
-    umask(022);
     const geok_cache cache = cache_at(test_path("image"));
     assert_ok(store_sample(&cache, 1));
     const geok_path path = level_of(cache.dir, _i);

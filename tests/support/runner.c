@@ -8,6 +8,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "core/file.h"
@@ -169,6 +170,21 @@ static bool read_arguments(int argc, char **argv) {
     return true;
 }
 
+/* Root's tests go on as another user, who cannot enter a private TMPDIR such as pam_tmpdir's. */
+static const char *temporary_folder(void) {
+    const char *named = getenv("TMPDIR");
+    if (!named || !*named)
+        return "/tmp";
+    char *path = geteuid() == 0 ? realpath(named, NULL) : NULL;
+    bool open_to_all = true;
+    for (char *slash; path && (slash = strrchr(path, '/')) != NULL; *slash = '\0') {
+        struct stat folder;
+        open_to_all = open_to_all && stat(path, &folder) == 0 && (folder.st_mode & S_IXOTH);
+    }
+    free(path);
+    return open_to_all ? named : "/tmp";
+}
+
 int main(int argc, char **argv) {
     if (!read_arguments(argc, argv)) {
         fputs("usage: geok_tests [--host | --gpu] [--path auto|portable] [--quick] [--shard I/N] "
@@ -179,8 +195,8 @@ int main(int argc, char **argv) {
     if (wanted.quick)
         trial_limit_repeats(QUICK_REPEATS);
     setvbuf(stdout, NULL, _IOLBF, 0);
-    const char *temporary = getenv("TMPDIR");
-    run_folder = geok_format("%s/geok-tests-XXXXXX", temporary && *temporary ? temporary : "/tmp");
+    umask(022);
+    run_folder = geok_format("%s/geok-tests-XXXXXX", temporary_folder());
     if (!run_folder || !mkdtemp(run_folder)) {
         perror("geok_tests: cannot make a temporary folder");
         return 2;

@@ -149,7 +149,6 @@ static bool serves_as_another_user(void *user) {
 
 START_TEST(a_cache_ships_to_a_machine_with_no_compiler) {
     use_fake_gpus("90");
-    umask(022);
     setenv("FAKE_CUDA_GPUS", "", 1);
     exits(0,
           PRECOMPILE("--arch", "sm_90a", "--only", "kv_append", "--cache-dir", test_path("built")));
