@@ -30,6 +30,14 @@ def _text(value: Any, separator: str = ",") -> str:
     return str(value)
 
 
+def _whole(name: str, value: object, pattern: str, example: str) -> int:
+    """The number in the pattern's first group. None is 0, the C library's default."""
+    found = re.fullmatch(pattern, "0" if value is None else str(value))
+    if not found:
+        raise ValueError(f"precompile: {name} is {value!r}, but must be {example}")
+    return int(found[1])
+
+
 def op_names(ops: Names) -> str | None:
     """The C ops whose kernels the named functions use."""
     if ops is None:
@@ -58,8 +66,8 @@ def precompile(
     targets: Names = None,
     *,
     ops: Names = None,
-    jobs: int = 0,
-    cuda_major: int = 0,
+    jobs: int | None = 0,
+    cuda_major: int | str | None = 0,
     progress: Callable[[int, int, str, str], object] | None = None,
 ) -> dict[str, int]:
     """Fills the cache, so that no later call compiles. Other Python threads run meanwhile.
@@ -69,14 +77,19 @@ def precompile(
             By default GEOK_ARCH, or else the visible GPUs.
         ops: Such as "rmsnorm,reverse_kl". By default, all.
         jobs: Threads to compile on. By default, one for each processor.
-        cuda_major: Use a compiler whose cubins load on drivers of this CUDA version.
+        cuda_major: Use a compiler whose cubins load on drivers of this CUDA version, such as
+            12 or torch.version.cuda.
         progress: Called as progress(done, total, kernel, target). An exception stops the rest.
 
     Returns:
         The counts `total`, `compiled`, `cached` and `failed`, and `min_driver`.
     """
     listed = None if targets is None else _text(targets)
-    return _C.precompile(listed, op_names(ops), jobs, cuda_major, progress)
+    threads = _whole("jobs", jobs, r"(\d{1,9})(\.0)?", "a count of threads, or 0 for all")
+    major = _whole("cuda_major", cuda_major, r"(\d{1,9})(\.\d+)*", "a CUDA version such as 12")
+    if progress is not None and not callable(progress):
+        raise TypeError(f"precompile: progress must be a function, not {type(progress)}")
+    return _C.precompile(listed, op_names(ops), threads, major, progress)
 
 
 def preload(device: Any = 0, *, ops: Names = None) -> None:

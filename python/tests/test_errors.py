@@ -8,6 +8,11 @@ import torch
 import geok
 from support import SAMPLES, assert_same, paged_batch, samples
 
+
+def attend(device, dim=128, **options):
+    return geok.paged_attention(*paged_batch([1], [4], device, dim=dim)[:-1], **options)
+
+
 CASES = [
     (lambda x: geok.rmsnorm(x, x[0, :5]), ValueError, r"rmsnorm: weight.*\(5\)"),
     (lambda x: geok.rmsnorm(x.double()), TypeError, "rmsnorm: x.*fp64"),
@@ -38,11 +43,9 @@ CASES = [
     (lambda x: geok.linear_logprobs(x.long(), x, x[:, 0].long()), TypeError, "int64"),
     (lambda x: geok.linear_logprobs(x, x, x[:, 0].long(), chunk_bytes=0), ValueError, "chunk"),
     (lambda x: geok.linear_logprobs(x[:0], x, x[:0, 0].long(), temperature=-1), ValueError, "-1"),
-    (
-        lambda x: geok.paged_attention(*paged_batch([1], [4], x.device, dim=96)[:-1]),
-        ValueError,
-        "96.*64, 128",
-    ),
+    (lambda x: geok.linear_logprobs(x, x, x[:, 0].long(), chunk_bytes="1G"), ValueError, "'1G'"),
+    (lambda x: attend(x.device, dim=96), ValueError, "96.*64, 128"),
+    (lambda x: attend(x.device, window_left=2.5), ValueError, "window_left is 2.5"),
 ]
 
 

@@ -153,7 +153,7 @@ def head_on(device, dtype=torch.float32):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("chunk_bytes", [1, 6000, 1 << 20])
+@pytest.mark.parametrize("chunk_bytes", [1, 6000, 1e9])
 def test_linear_logprobs_against_float64(chunk_bytes, dtype, device):
     tensors, ids = head_on(device, dtype)
     mask = torch.rand(3, 7, device=device) < 0.7

@@ -38,7 +38,7 @@ import json
 seen = []
 before = geok.diagnostics("rmsnorm")["already_compiled"]
 first = geok.precompile([8.0], ops=["kv_append"], progress=lambda *step: seen.append(step))
-again = geok.precompile("sm_80", ops="kv_append", jobs=1)
+again = geok.precompile("sm_80", ops="kv_append", jobs=None)
 after = geok.diagnostics("kv_append")["already_compiled"]
 print(json.dumps([before, first, again, after, geok.is_compiled(), seen, "torch" in sys.modules]))
 """
@@ -137,6 +137,10 @@ def test_configure_takes_a_path_that_is_not_utf8(tmp_path):
         (lambda: geok.configure(cache_dir="a\0b"), "null"),
         (lambda: geok.precompile("pentium"), "pentium"),
         (lambda: geok.precompile(90, ops="softmax"), "softmax"),
+        (lambda: geok.precompile(90, jobs=2.5), "jobs is 2.5"),
+        (lambda: geok.precompile(90, jobs=10**12), "jobs is 1000000000000"),
+        (lambda: geok.precompile(90, cuda_major="new"), "cuda_major is 'new'"),
+        (lambda: geok.precompile(90, cuda_major="11.8"), "cuda_major is 11, "),
         (lambda: geok.preload("cpu"), "must be a GPU"),
     ],
 )
@@ -150,3 +154,8 @@ def test_preload():
     assert geok.is_available()
     geok.preload("cuda:0", ops="kv_append")
     assert geok.diagnostics("kv_append")["already_compiled"]
+
+
+def test_progress_is_checked_before_anything_compiles():
+    with pytest.raises(TypeError, match="progress must be a function"):
+        geok.precompile(90, progress=True)

@@ -6,6 +6,7 @@ all tokens and rounded once, so that no fp32 copy of that gradient is needed.
 """
 
 import math
+import numbers
 from collections.abc import Iterator
 from typing import Any
 
@@ -130,7 +131,7 @@ def _backward(
 )
 def _linear_logprobs(run: Run, *arguments: Any) -> Outputs:
     hidden, weight, bias, token_ids, mask, dtype, temperature, budget, with_entropy = arguments
-    _check(hidden, weight, bias, token_ids, mask, dtype, budget)
+    _check(hidden, weight, bias, token_ids, mask, dtype)
     logprobs = per_row(hidden)
     entropy = per_row(hidden) if with_entropy else None
     stats = per_row(hidden, _C.TOKEN_STATS) if run.for_backward else None
@@ -154,7 +155,7 @@ def _linear_logprobs(run: Run, *arguments: Any) -> Outputs:
 
 def _check(*arguments: Any) -> None:
     """The rules of the matrix product and the cutting. The C library checks the rest."""
-    hidden, weight, bias, token_ids, mask, dtype, budget = arguments
+    hidden, weight, bias, token_ids, mask, dtype = arguments
     if hidden.dim() < 1 or weight.dim() != 2 or weight.shape[1] != hidden.shape[-1]:
         raise ValueError(
             f"linear_logprobs: hidden has shape {tuple(hidden.shape)} and weight "
@@ -162,8 +163,6 @@ def _check(*arguments: Any) -> None:
         )
     if weight.shape[0] == 0:
         raise ValueError("linear_logprobs: weight has no rows, but V must be at least 1")
-    if not isinstance(budget, int) or budget <= 0:
-        raise ValueError(f"linear_logprobs: chunk_bytes is {budget!r}, but must be a positive int")
     if not (hidden.is_floating_point() and weight.is_floating_point() and dtype in _FLOATS):
         raise TypeError(
             f"linear_logprobs: hidden is {hidden.dtype} and weight {weight.dtype}, but they must "
@@ -191,7 +190,7 @@ def linear_logprobs(
     bias: Tensor | None = None,
     temperature: float = 1.0,
     return_entropy: bool = False,
-    chunk_bytes: int = 256 << 20,
+    chunk_bytes: float = 256 << 20,
 ) -> Any:
     """token_logprobs(linear(hidden, weight, bias), ...), without holding all the logits.
 
@@ -208,10 +207,14 @@ def linear_logprobs(
     """
     if not isinstance(hidden, Tensor):
         raise TypeError(f"linear_logprobs: hidden must be a torch.Tensor, not {type(hidden)}")
+    if not (isinstance(chunk_bytes, (int, float, numbers.Real)) and 1 <= chunk_bytes < 2**63):
+        raise ValueError(
+            f"linear_logprobs: chunk_bytes is {chunk_bytes!r}, but must be a number from 1 to 2**63"
+        )
     device = hidden.device.type
     autocast = device in ("cpu", "cuda") and torch.is_autocast_enabled(device)
     dtype = torch.get_autocast_dtype(device) if autocast else hidden.dtype
     logprobs, entropy, _ = _linear_logprobs(
-        hidden, weight, bias, token_ids, mask, dtype, temperature, chunk_bytes, return_entropy
+        hidden, weight, bias, token_ids, mask, dtype, temperature, int(chunk_bytes), return_entropy
     )
     return (logprobs, entropy) if return_entropy else logprobs
