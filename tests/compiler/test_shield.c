@@ -22,21 +22,27 @@ static const char source[] =
 static const geok_compiler *compiler;
 static atomic_int finished, succeeded;
 static uv_thread_t threads[THREADS];
+/* To ThreadSanitizer, a thread that ended unjoined before a fork is a leak in the child. */
+static uv_sem_t may_end;
 
 static void compile_thrice(void *unused) {
     (void)unused;
     for (int i = 0; i < 3; i++, finished++)
         succeeded += compile_text(compiler, source, "k") == GEOK_OK;
+    uv_sem_wait(&may_end);
 }
 
 static void start_compiling(void) {
     compiler = real_compiler(GEOK_COMPILER_NVRTC);
+    ck_assert_int_eq(uv_sem_init(&may_end, 0), 0);
     const uv_thread_options_t small = {UV_THREAD_HAS_STACK_SIZE, SMALL_STACK};
     for (int i = 0; i < THREADS; i++)
         ck_assert_int_eq(uv_thread_create_ex(&threads[i], &small, compile_thrice, NULL), 0);
 }
 
 static void finish_compiling(void) {
+    for (int i = 0; i < THREADS; i++)
+        uv_sem_post(&may_end);
     for (int i = 0; i < THREADS; i++)
         uv_thread_join(&threads[i]);
     ck_assert_int_eq(succeeded, 3L * THREADS);
