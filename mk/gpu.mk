@@ -4,7 +4,8 @@
 
 .PHONY: test-memcheck test-racecheck gpu-kit
 test-memcheck test-racecheck: test-%: test-programs
-	SUITES='$(ARGS)' tools/gpu-check.sh $(BUILD) $(BUILD)/gpu-check $*
+	SUITES='$(ARGS)' STAGE_SECONDS="$${STAGE_SECONDS:-0}" \
+		tools/gpu-check.sh $(BUILD) $(BUILD)/gpu-check $*
 
 KIT := $(BUILD)/gpu-kit
 # Its cache holds the ops' kernels and those that the GPU suites and the examples bring.

@@ -7,7 +7,7 @@
 # LOGS/STAGE.log, and a failed stage does not stop the next. docs/testing.md describes the stages.
 #
 #     SUITES          narrows the suites, as in SUITES="ops/rmsnorm jit"
-#     STAGE_SECONDS   stops a stage after this long (default 600)
+#     STAGE_SECONDS   stops a stage after this long (default 600; 0 for no limit)
 #     PYTHON          an interpreter with torch (default python3)
 set -uo pipefail
 
