@@ -13,17 +13,13 @@
 #define LONG_SPAN 2048
 #define MOST_WAVES 4
 
-static int64_t quad_count(const int64_t shape[2]) {
-    return shape[0] * geok_ceil_div(shape[1], 4);
-}
-
 /* The threads that the small kernel gives each sequence. */
 static int team_size(const int64_t shape[2]) {
     return geok_power_of_two(geok_ceil_div(shape[1], 4), 2 * CLUSTER_THREADS);
 }
 
 static bool is_small(const geok_call *call, const int64_t shape[2]) {
-    return quad_count(shape) == 0 ||
+    return geok_quad_count(shape) == 0 ||
            shape[0] <= (call->scope.hopper ? CLUSTER_THREADS : SMALL_THREADS) / team_size(shape);
 }
 
@@ -92,7 +88,7 @@ static geok_status launch_small(geok_call *call, const geok_token_loss_args *arg
                                 geok_token_mean mean, bool early) {
     const int64_t *shape = args->logprobs->shape;
     geok_variant *variant = geok_token_loss_variant(args, true);
-    const int batch = quad_count(shape) > 0 ? (int)shape[0] : 0;
+    const int batch = geok_quad_count(shape) > 0 ? (int)shape[0] : 0;
     const int team = batch > 0 ? team_size(shape) : 1;
     const int threads = geok_power_of_two(geok_max(batch * team, 32), CLUSTER_THREADS);
     geok_launch launch = {.early = early};
@@ -115,9 +111,10 @@ static workspace_plan plan_workspace(const geok_call *call, const int64_t shape[
                                      geok_token_mean mean) {
     const int64_t sms = call->scope.gpu->sm_count;
     const int64_t wave = sms * GRID_BLOCKS_PER_SM;
-    const int64_t waves = geok_min(geok_ceil_div(quad_count(shape), wave * LONG_SPAN), MOST_WAVES);
+    const int64_t waves =
+        geok_min(geok_ceil_div(geok_quad_count(shape), wave * LONG_SPAN), MOST_WAVES);
     workspace_plan plan = {
-        .loss_blocks = geok_min(geok_ceil_div(quad_count(shape), GRID_THREADS), waves * wave),
+        .loss_blocks = geok_min(geok_ceil_div(geok_quad_count(shape), GRID_THREADS), waves * wave),
         .count_blocks = sms * COUNT_BLOCKS_PER_SM,
     };
     const int64_t fewest_pieces = mean == GEOK_MEAN_OF_SEQUENCES
@@ -163,9 +160,9 @@ static geok_status launch_grid(geok_call *call, const geok_token_loss_args *args
     const workspace_plan plan = plan_workspace(call, shape, mean);
     geok_variant *variant = geok_token_loss_variant(args, false);
     grid_loss_params params = {
-        .total_steps = quad_count(shape),
+        .total_steps = geok_quad_count(shape),
         /* Whole warps' worth, so that a warp's accesses start where its sequence's lines do. */
-        .span = geok_round_up(geok_ceil_div(quad_count(shape), plan.loss_blocks), 32),
+        .span = geok_round_up(geok_ceil_div(geok_quad_count(shape), plan.loss_blocks), 32),
         .steps_reciprocal = UINT64_MAX / (uint64_t)geok_ceil_div(shape[1], 4),
         .loss = describe(args, mean),
         .reports = (block_report *)workspace,

@@ -51,7 +51,7 @@ static token_layout best_for(const geok_tensor *tensor, int32_t dtype, bool fact
 static token_layout choose_layout(const geok_token_loss_args *args) {
     const int64_t *shape = args->logprobs->shape;
     const int32_t dtype = args->logprobs->dtype;
-    if (shape[0] * geok_ceil_div(shape[1], 4) > INT32_MAX || shape[1] > INT32_MAX)
+    if (geok_quad_count(shape) > INT32_MAX || shape[1] > INT32_MAX)
         return ANY;
     const token_layout each[] = {
         best_for(args->logprobs, dtype, false),
