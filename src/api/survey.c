@@ -156,8 +156,8 @@ static char *advise(const geok_survey *survey, const char *ops) {
     if (!survey->compiler)
         return advise_shipping(&survey->audiences.items[lacking], only);
     if (survey->cache_count == 0 || !survey->caches[0].writable)
-        return geok_format("set GEOK_CACHE_DIR to a folder that you can write, or every process "
-                           "will compile its kernels anew");
+        return geok_format("set GEOK_CACHE_DIR (or --cache-dir) to a folder that you can write, or "
+                           "every process will compile its kernels anew");
     return geok_format(
         "run `geok_precompile`%s, or each missing kernel is compiled on its first use", only);
 }

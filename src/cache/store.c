@@ -19,8 +19,8 @@ static bool worth_retrying(int attempt) {
 
 static geok_status cannot_write(const geok_cache *cache) {
     return GEOK_FAIL(GEOK_ERR_CACHE,
-                     "cannot write to the cache %.1000s: %s; point GEOK_CACHE_DIR at a folder that "
-                     "can be written",
+                     "cannot write to the cache %.1000s: %s; name a folder that can be written, "
+                     "in GEOK_CACHE_DIR or with a tool's --cache-dir",
                      cache->dir, geok_errno_text());
 }
 

@@ -135,7 +135,7 @@ START_TEST(tells_of_caches_that_cannot_serve) {
     setenv("GEOK_CACHE_PATH", test_path("missing"), 1);
     const char *text = report_on(NULL, 0, GEOK_OK);
     assert_contains(text, "missing, which does not exist");
-    assert_contains(text, "set GEOK_CACHE_DIR to a folder that you can write");
+    assert_contains(text, "set GEOK_CACHE_DIR (or --cache-dir) to a folder that you can write");
 }
 END_TEST
 

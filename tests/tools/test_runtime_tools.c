@@ -94,6 +94,7 @@ START_TEST(precompile_reports_failure) {
     tool = exits(1, PRECOMPILE("--arch", "90", "--cache-dir", "/dev/null/x", "--json"));
     ck_assert(json_integer(tool.out, "failed") > 0 && json_integer(tool.out, "compiled") == 0);
     assert_contains(tool.err, "/dev/null/x");
+    assert_contains(tool.err, "--cache-dir"); /* which outranks GEOK_CACHE_DIR */
 }
 END_TEST
 
