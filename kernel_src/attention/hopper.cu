@@ -14,7 +14,7 @@
 #include "common/mbarrier.cuh"
 
 constexpr int SLOTS = ATTENTION_HOPPER_SLOTS, TILE_BYTES = TILE * TILE * 2;
-constexpr int GROUP_THREADS = 128, CONSUMER_WARPS = 8;
+constexpr int GROUP_THREADS = 128;
 constexpr int PRODUCER_REGISTERS = 40, CONSUMER_REGISTERS = 232;
 // An item takes three slots or more, so the producer writes at most three items ahead of the one
 // that a consumer is storing.
@@ -117,9 +117,10 @@ DEVICE ring_slot await_tile(ring_slot &ring) {
     return slot;
 }
 
+// Frees a tile that only products have read. One lane arrives for its warp.
 DEVICE void release(ring_slot slot) {
     if (lane_id() == 0)
-        barrier_arrive(slot.emptied());
+        barrier_arrive(slot.emptied(), 32);
 }
 
 // Loads the item's q, unless it is the last item.
@@ -131,8 +132,9 @@ DEVICE bool open_item(ring_slot &ring, const work_item &item, int first_row, lef
 #pragma unroll
     for (int i = 0; i < TILE / 16; i++)
         load_matrices(q[i], moved<TILE>(corner, 0, 2 * i));
-    __syncwarp();
-    release(slot);
+    // Each lane arrives for its own loads. A __syncwarp() before release() would be as right, but
+    // it compiles to nothing here, and racecheck then reports a hazard.
+    barrier_arrive(slot.emptied(), 1);
     return true;
 }
 
@@ -261,7 +263,7 @@ KERNEL void __launch_bounds__(ATTENTION_HOPPER_THREADS, 1)
     for (u32 i = 0; threadIdx.x == 0 && i < SLOTS; i++) {
         const ring_slot slot = {i, 0};
         barrier_init(slot.filled(), GROUP_THREADS);
-        barrier_init(slot.emptied(), CONSUMER_WARPS);
+        barrier_init(slot.emptied(), 2 * GROUP_THREADS);
     }
     __syncthreads();
     wait_for_previous_kernel();

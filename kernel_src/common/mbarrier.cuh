@@ -14,9 +14,10 @@ DEVICE void publish_barriers() {
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
 
-// One arrival, which releases this thread's earlier accesses to the block.
-DEVICE void barrier_arrive(u32 barrier) {
-    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
+// `count` arrivals, which release this thread's earlier accesses to the block.
+DEVICE void barrier_arrive(u32 barrier, u32 count) {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(count)
+                 : "memory");
 }
 
 // One arrival, and the phase also waits for `bytes` (under 2^20) from bulk copies.
