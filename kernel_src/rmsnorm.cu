@@ -33,14 +33,14 @@ template <class Params> DEVICE void store_rstd(const Params &p, const team &me, 
 }
 
 template <bool WHOLE>
-DEVICE void store_output(const norm_rows &rows, T *out, i64 column, const floats<T> &values,
-                         float rstd, const vec16 &weight) {
+DEVICE floats<T> output_of(const norm_rows &rows, i64 column, const floats<T> &values, float rstd,
+                           const vec16 &weight) {
     const floats<T> gain = gains<WHOLE>(rows, column, weight);
     floats<T> result = normalised(rows, values, rstd);
 #pragma unroll
     for (int i = 0; i < N; i++)
         result.at[i] *= gain.at[i];
-    store_columns<WHOLE>(out, column, rows.width, result);
+    return result;
 }
 
 #if VECS > 0
@@ -49,7 +49,9 @@ DEVICE void store_output(const norm_rows &rows, T *out, i64 column, const floats
 constexpr int MOST_THREADS = HELD_LANES(VECS, FUSED), LEAST_BLOCKS = VECS == 2 ? 5 - FUSED : 1;
 
 KERNEL void __launch_bounds__(MOST_THREADS, LEAST_BLOCKS) rmsnorm(PARAMS(rmsnorm_flat_params) p) {
-    const team me = my_team(p.rows);
+    // A long row always has a block to itself.
+    const team me =
+        VECS == 2 ? my_team(p.rows) : team{blockIdx.x, gridDim.x, int(threadIdx.x), p.rows.lanes};
     const int width = me.number < p.rows.count ? int(p.rows.width) : 0;
     const auto column = [&](int v) { return (me.lane + v * me.lanes) * N; };
     const T *x = address_of<T>(p.x, me.number);
@@ -83,20 +85,22 @@ KERNEL void __launch_bounds__(MOST_THREADS, LEAST_BLOCKS) rmsnorm(PARAMS(rmsnorm
             store_vec(residual_out + column(v), pack(values(v)));
     }
     const float rstd = rstd_of<MOST_THREADS>(p, squares);
-    const auto store_row = [&](const norm_rows &rows) {
-#pragma unroll
-        for (int v = 0; v < VECS; v++)
-            if (column(v) < width)
-                store_output<true>(rows, out, column(v), values(v), rstd, weights[v]);
+    const auto output = [&](const norm_rows &rows, int v) {
+        return pack(output_of<true>(rows, column(v), values(v), rstd, weights[v]));
     };
     // Where registers allow, the usual options get a copy of that code with no tests in it.
     norm_rows usual = p.rows;
     usual.weight_dtype = dtype_of<T>;
     usual.round_before_weight = false;
-    if (VECS == 2 && !FUSED && p.rows.weight_dtype == dtype_of<T> && !p.rows.round_before_weight)
-        store_row(usual);
-    else
-        store_row(p.rows);
+    if (VECS == 2 && !FUSED && p.rows.weight_dtype == dtype_of<T> && !p.rows.round_before_weight) {
+#pragma unroll
+        for (int v = 0; v < VECS; v++)
+            store_vec_if(out + column(v), output(usual, v), column(v) < width);
+    } else {
+#pragma unroll
+        for (int v = 0; v < VECS && column(v) < width; v++) // an fp32 weight is read only now
+            store_vec(out + column(v), output(p.rows, v));
+    }
     store_rstd(p, me, rstd);
 }
 
@@ -128,8 +132,9 @@ KERNEL void __launch_bounds__(1024) rmsnorm(PARAMS(rmsnorm_params) p) {
         const floats<T> sum = values(column);
         if (p.residual.data)
             store_columns<false>(residual_out, column, width, sum);
-        store_output<false>(p.rows, out, column, sum, rstd,
-                            load_narrow_weight<false>(p.rows, column));
+        const vec16 weight = load_narrow_weight<false>(p.rows, column);
+        store_columns<false>(out, column, width,
+                             output_of<false>(p.rows, column, sum, rstd, weight));
     }
 }
 

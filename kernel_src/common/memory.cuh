@@ -36,6 +36,17 @@ DEVICE void store_vec(void *address, const vec16 &v) {
     *static_cast<uint4 *>(address) = make_uint4(v.word[0], v.word[1], v.word[2], v.word[3]);
 }
 
+// It makes no branch, so the work on several vectors can interleave.
+DEVICE void store_vec_if(void *address, const vec16 &v, bool wanted) {
+    asm volatile("{\n"
+                 ".reg .pred wanted;\n"
+                 "setp.ne.u32 wanted, %5, 0;\n"
+                 "@wanted st.global.v4.u32 [%4], {%0, %1, %2, %3};\n"
+                 "}" ::"r"(v.word[0]),
+                 "r"(v.word[1]), "r"(v.word[2]), "r"(v.word[3]), "l"(address), "r"(u32(wanted))
+                 : "memory");
+}
+
 // The first `count` elements at any address, one at a time; the rest of the vector is zero.
 template <class T> DEVICE vec16 load_part(const T *address, int count) {
     vec16 v = {};

@@ -31,6 +31,16 @@ template <class V, class Combine> DEVICE V warp_reduce(V value, Combine combine,
     return value;
 }
 
+// The bits of warp_reduce() over 32 lanes. It takes two more exchanges, but waits three times and
+// not five.
+template <class V, class Combine> DEVICE V warp_reduce_quickly(V value, Combine combine) {
+#pragma unroll
+    for (int high = 16; high > 1; high /= 4)
+        value = combine(combine(value, exchange(value, high)),
+                        combine(exchange(value, high / 2), exchange(value, high + high / 2)));
+    return combine(value, exchange(value, 1));
+}
+
 // Over a block of whole warps laid out along x, all of which must call it. `slots` is shared memory
 // with room for a value from each warp, and can be used again after the block's next barrier.
 template <class V, class Combine>

@@ -12,15 +12,15 @@ struct team {
     i64 number; // among the grid's teams
     i64 count;
     int lane;
-    int lanes; // rows.lanes, without a read past the first line of parameters
+    int lanes;
 };
 
+// It avoids blockDim, which lies in another cache line than the parameters.
 DEVICE team my_team(const norm_rows &rows) {
-    const u32 per_block = max(blockDim.x >> rows.log2_lanes, 1u);
+    const u32 per_block = rows.teams_per_block;
     const u32 in_block = threadIdx.x >> rows.log2_lanes;
-    const u32 lanes = min(1u << rows.log2_lanes, blockDim.x);
     return {i64(blockIdx.x) * per_block + in_block, i64(gridDim.x) * per_block,
-            int(threadIdx.x - in_block * lanes), int(lanes)};
+            int(threadIdx.x - in_block * rows.lanes), rows.lanes};
 }
 
 // The whole block calls it, with a slot for each of at most WARPS warps. Up to 8 of them are added
@@ -31,7 +31,7 @@ template <int WARPS, class V> DEVICE V team_sum(const norm_rows &rows, V value, 
     if constexpr (WARPS > 8) {
         return block_reduce(value, add(), V{}, slots);
     } else {
-        value = warp_reduce(value, add());
+        value = warp_reduce_quickly(value, add());
         if (threadIdx.x % 32 == 0)
             slots[threadIdx.x / 32] = value;
         __syncthreads();

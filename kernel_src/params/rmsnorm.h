@@ -10,10 +10,11 @@ typedef struct norm_rows {
     long long count;
     long long width;
     const void *weight; /* with none, its dtype is 0 and its offset 1 */
-    int weight_dtype;
-    int log2_lanes; /* if lanes <= 32; otherwise more than any thread's number has bits */
+    unsigned char weight_dtype;
+    unsigned char round_before_weight;
+    unsigned char teams_per_block;
+    unsigned char log2_lanes; /* if lanes <= 32; otherwise more than any thread's number has bits */
     int lanes;
-    int round_before_weight;
     float weight_offset;
     float inverse_width;
 } norm_rows;

@@ -66,7 +66,7 @@ static geok_status launch_rows(geok_call *call, const geok_rmsnorm_args *args, s
     /* Rows of no width may be too many for a grid, but then only rstd has anything to receive. */
     const int64_t count = rows->width > 0 || args->rstd ? rows->count : 0;
     const geok_launch launch = {
-        .grid = {(uint32_t)geok_ceil_div(count, geok_norm_teams_per_block(rows))},
+        .grid = {(uint32_t)geok_ceil_div(count, rows->teams_per_block)},
         .block = {(uint32_t)geok_norm_block_size(rows)},
         .early = true, /* it hides the launch behind the previous kernel, and costs the host less */
     };

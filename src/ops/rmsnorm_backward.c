@@ -102,7 +102,7 @@ static geok_status run_on_gpu(geok_call *call, const void *raw) {
         kind = args->grad_residual ? HELD_ROW_FUSED : HELD_ROW;
 
     const int threads = geok_norm_block_size(&params.rows);
-    const int teams_per_block = geok_norm_teams_per_block(&params.rows);
+    const int teams_per_block = params.rows.teams_per_block;
     const int64_t blocks = geok_min(geok_ceil_div(params.rows.count, teams_per_block),
                                     call->scope.gpu->sm_count * (RESIDENT_THREADS / threads));
     const int64_t teams = blocks * teams_per_block;

@@ -2,6 +2,8 @@
 
 #include <geok/rmsnorm.h>
 
+#define SHARED_BLOCK_THREADS 128 /* in a block of several teams */
+
 geok_status geok_norm_check_columns(const char *name, const geok_tensor *tensor, int32_t dtype,
                                     const geok_tensor *x) {
     GEOK_TRY(geok_check_dtype(name, tensor, GEOK_ONLY(dtype) | GEOK_ONLY(GEOK_F32)));
@@ -30,10 +32,11 @@ norm_rows geok_norm_rows(const geok_tensor *x, const geok_tensor *weight, double
         .count = geok_tensor_rows(x),
         .width = geok_tensor_width(x),
         .weight = weight ? weight->data : NULL,
-        .weight_dtype = weight ? weight->dtype : 0,
+        .weight_dtype = weight ? (unsigned char)weight->dtype : 0,
         .weight_offset = weight ? (float)offset : 1,
         .inverse_width = 1 / (float)geok_tensor_width(x),
         .lanes = (int)geok_min(geok_round_up(wanted, 32), most_lanes),
+        .teams_per_block = 1,
         .log2_lanes = 10,
         .round_before_weight = (flags & GEOK_RMSNORM_ROUND_BEFORE_WEIGHT) != 0,
     };
@@ -41,6 +44,7 @@ norm_rows geok_norm_rows(const geok_tensor *x, const geok_tensor *weight, double
         for (rows.log2_lanes = 0; 1 << rows.log2_lanes < wanted;)
             rows.log2_lanes++;
         rows.lanes = 1 << rows.log2_lanes;
+        rows.teams_per_block = (unsigned char)(SHARED_BLOCK_THREADS / rows.lanes);
     }
     return rows;
 }

@@ -23,11 +23,7 @@ norm_rows geok_norm_rows(const geok_tensor *x, const geok_tensor *weight, double
                          uint64_t flags, int vectors_per_lane, int most_lanes);
 
 static inline int geok_norm_block_size(const norm_rows *rows) {
-    return rows->lanes <= 32 ? 128 : rows->lanes;
-}
-
-static inline int geok_norm_teams_per_block(const norm_rows *rows) {
-    return geok_norm_block_size(rows) / rows->lanes;
+    return rows->teams_per_block * rows->lanes;
 }
 
 /* Whether the weight and these views of rows like x's, listed up to a NULL, are all made of whole,
