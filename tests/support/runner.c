@@ -132,8 +132,10 @@ static void run_on_gpu(const char *path, const char *title) {
     SRunner *runner = collect(ON_GPU);
     srunner_set_fork_status(runner, CK_NOFORK);
     int gpus = 0;
-    if (pass.tests > 0 &&
-        (geok_configure("GEOK_KERNELS", path) != GEOK_OK || geok_gpu_count(&gpus) != GEOK_OK)) {
+    /* An empty shard starts CUDA too: compute-sanitizer fails a program that never does. */
+    const bool ready =
+        geok_configure("GEOK_KERNELS", path) == GEOK_OK && geok_gpu_count(&gpus) == GEOK_OK;
+    if (!ready && pass.tests > 0) {
         const char *required = getenv("GEOK_REQUIRE_GPU");
         const bool fatal = required && *required && strcmp(required, "0") != 0;
         printf("== %s: %d tests %s: %s\n", title, pass.tests,
